@@ -1,0 +1,1 @@
+"""The domain. It knows no host: no Functions, Durable or FastAPI."""

@@ -1,0 +1,95 @@
+"""The `entityConfig` and `tool_servers` sections."""
+
+from base64 import b64encode
+from typing import Any, Literal, Self
+
+from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt, model_validator
+
+from shared.config.section import CommaList, HeaderValue, HttpUrl, Mistake, Section, Text
+
+
+class EntityConfig(Section):
+    name: str | None = None
+    description: str | None = None
+    instructions: str | None = Field(
+        None, validation_alias=AliasChoices("instructions", "identity")
+    )
+    is_default: bool = False
+    model: str | None = Field(
+        None, validation_alias=AliasChoices("model", "modelOverride", "baseModel", "preferredModel")
+    )
+    reasoning_effort: str | None = None
+    tools: CommaList = ["*"]
+    max_rounds: PositiveInt = 75
+    timeout_seconds: PositiveFloat = 1200
+
+
+class ToolServerAuth(Section):
+    """`token_env_var` and its kin have been replaced by their values on loading."""
+
+    type: Literal["none", "bearer", "api_key", "basic"] = "none"
+    token: HeaderValue | None = None
+    key: HeaderValue | None = None
+    header: str = "X-API-Key"
+    username: str | None = None
+    password: str | None = None
+
+    @model_validator(mode="after")
+    def _has_its_credential(self) -> Self:
+        needs = {"bearer": ["token"], "api_key": ["key"], "basic": ["username", "password"]}
+        for field in needs.get(self.type, []):
+            if not getattr(self, field):
+                raise Mistake((), f"type '{self.type}' needs `{field}_env_var` or `{field}`")
+        return self
+
+    def headers(self) -> dict[str, str]:
+        match self.type:
+            case "none":
+                return {}
+            case "bearer":
+                return {"Authorization": f"Bearer {self.token}"}
+            case "api_key":
+                return {self.header: str(self.key)}
+            case "basic":
+                pair = b64encode(f"{self.username}:{self.password}".encode()).decode()
+                return {"Authorization": f"Basic {pair}"}
+
+
+class ToolServerConnection(Section):
+    timeout_seconds: PositiveFloat = 10
+    read_timeout_seconds: PositiveFloat = 120
+
+
+class ToolServerConfig(Section):
+    transport: Literal["stdio", "sse", "streamable_http"] = "sse"
+    description: str | None = None
+    url: HttpUrl | None = None
+    headers: dict[str, HeaderValue] = {}
+    auth: ToolServerAuth = ToolServerAuth()
+    command: str | None = None
+    args: list[Text] = []
+    env: dict[str, Text] = {}
+    working_dir: str | None = None
+    startup_timeout_seconds: PositiveFloat = 60
+    connection: ToolServerConnection = ToolServerConnection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_transport(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "transport" not in data:
+            if "command" in data and "url" not in data:
+                return {**data, "transport": "stdio"}
+            if str(data.get("url")).partition("?")[0].rstrip("/").endswith("/mcp"):
+                return {**data, "transport": "streamable_http"}
+        return data
+
+    @model_validator(mode="after")
+    def _fits_its_transport(self) -> Self:
+        process, remote = ("command", "args", "env", "working_dir"), ("url", "headers", "auth")
+        own, foreign = (process, remote) if self.transport == "stdio" else (remote, process)
+        if not getattr(self, own[0]):
+            raise Mistake((), f"transport '{self.transport}' needs a `{own[0]}`")
+        for field in foreign:
+            if field in self.model_fields_set and getattr(self, field):
+                raise Mistake((field,), f"does not apply to transport '{self.transport}'")
+        return self

@@ -1,0 +1,100 @@
+"""Say what is wrong with a config, where, and what was probably meant."""
+
+import re
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pydantic import AliasChoices, ValidationError
+
+from shared.config.document import Document, spelling
+from shared.config.schema import Config
+from shared.config.section import Mistake, Section
+from shared.validation import FieldPath, did_you_mean, dotted, nearest, path_in, plain
+
+REPLACED_STORES = ("mongo", "firestore", "supabase")
+
+
+def keys_of(section: type[Section]) -> dict[str, str]:
+    """Every accepted key, with the field that it sets."""
+    keys = {}
+    for name, field in section.model_fields.items():
+        alias = field.validation_alias
+        for choice in alias.choices if isinstance(alias, AliasChoices) else [alias]:
+            keys[str(choice)] = name
+    return keys
+
+
+def describe(document: Document, path: FieldPath, message: str) -> str:
+    ending = "" if message.endswith((".", "?")) else "."
+    return f"{document.place(path)}: {dotted(_as_written(document, path))}: {message}{ending}"
+
+
+def _as_written(document: Document, path: FieldPath) -> FieldPath:
+    written: list[str | int] = []
+    node: Any = document.data
+    for step in path:
+        if isinstance(node, dict):
+            if step not in node:
+                step = next((key for key in node if spelling(key) == spelling(step)), step)
+            node = node.get(step)
+        elif isinstance(node, list) and isinstance(step, int):
+            node = node[step]
+        written.append(step)
+    return tuple(written)
+
+
+def explain(document: Document, error: ValidationError) -> Iterator[str]:
+    for problem in error.errors():
+        path = path_in(document.data, problem["loc"], problem["type"] == "missing")
+        message, given = plain(problem["msg"]), problem["input"]
+        if isinstance(mistake := problem.get("ctx", {}).get("error"), Mistake):
+            path += mistake.at
+        if problem["type"] == "literal_error":
+            options = re.findall(r"'([^']+)'", message)
+            message = f"{message}, not {given!r}.{did_you_mean(str(given), options)}"
+        elif problem["type"] in ("dict_type", "model_type"):
+            message = "should be `key: value` lines, indented beneath it"
+        elif problem["type"] == "list_type":
+            message = "should be a list, such as [one, two]"
+        elif isinstance(given, dict):
+            needed = [str(path[-1])] if problem["type"] == "missing" else []
+            for key in needed + re.findall(r"`(\w+)`", message):
+                if (typo := nearest(key, given)) and key not in given:
+                    message = f"{message.rstrip('.')}. Is '{typo}' meant to be '{key}'?"
+                    break
+        yield describe(document, path, message)
+
+
+def without_effect(document: Document, config: Config, used: Collection[str]) -> Iterator[str]:
+    """Warnings for all that was accepted but changes nothing. `used` keys served as variables."""
+    for path, section in _sections(config, ()):
+        keys = keys_of(type(section))
+        for key in section.model_extra or {}:
+            if key in keys:
+                yield describe(document, (*path, key), f"is ignored: '{keys[key]}' is set twice")
+            elif key.lower().startswith(REPLACED_STORES):
+                yield describe(document, (*path, key), "has no effect: `cosmos` takes its place")
+            elif key not in used:
+                fix = did_you_mean(key, keys)
+                yield describe(document, (*path, key), f"is not a setting, and has no effect.{fix}")
+    for key, entity in config.entity_config.items():
+        for index, pattern in enumerate(entity.tools):
+            server = pattern.lower().rpartition("__")[0] or pattern.lower()
+            names = [name.lower() for name in config.tool_servers]
+            if pattern != "*" and not any(fnmatchcase(name, server) for name in names):
+                fix = did_you_mean(server, config.tool_servers) or " Write server or server__tool."
+                message = f"'{pattern}' names nothing in `tool_servers`.{fix}"
+                yield describe(document, ("entity_config", key, "tools", index), message)
+    if config.cosmos and not config.blob_storage:
+        message = "without `blob_storage`, large values stay where other instances cannot read them"
+        yield describe(document, ("cosmos",), message)
+
+
+def _sections(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Section]]:
+    if isinstance(value, Section):
+        yield path, value
+        value = {name: getattr(value, name) for name in type(value).model_fields}
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _sections(item, (*path, key))

@@ -1,0 +1,145 @@
+"""A config file as plain data, with the line of every key."""
+
+import codecs
+import json
+import warnings
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedKeyMap, CommentedMap, CommentedSeq, TaggedScalar
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from shared.errors import ConfigError
+from shared.validation import FieldPath
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+SYNTAX_FIXES = {
+    "'\\t'": "Indent with spaces, not tabs.",
+    "mapping values are not allowed": "Check the indentation; quote a value that contains ': '.",
+    "duplicate key": "Remove or rename one of the two.",
+    "unknown escape": "Put a value that contains backslashes in single quotes.",
+    "another document": "Keep one document in the file.",
+    "end of stream": "Close the quote or bracket.",
+}
+
+
+def spelling(key: str | int) -> str:
+    """`default_model_name` and `defaultModelName` are one key."""
+    return str(key).replace("_", "").lower()
+
+
+@dataclass
+class Document:
+    name: str
+    data: dict[str, Any]
+    places: dict[tuple[str, ...], str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def mark(self, path: FieldPath, place: str) -> None:
+        self.places[tuple(map(spelling, path))] = place
+
+    def place(self, path: FieldPath) -> str:
+        """Where the key at `path`, or else its nearest parent, was written."""
+        keys = tuple(map(spelling, path))
+        found = (self.places.get(keys[:length]) for length in range(len(keys), 0, -1))
+        return next(filter(None, found), self.name)
+
+
+def read_document(path: Path) -> Document:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+    document = Document(str(path), {})
+    text = _decode(raw, document).replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    try:
+        is_json = path.suffix.lower() == ".json" and text.strip()
+        data = _parse_json(text, document) if is_json else _parse_yaml(text, document)
+    except RecursionError:
+        raise ConfigError(f"{path}: is nested too deeply, or refers to itself.") from None
+    if not isinstance(data, dict | None):
+        raise ConfigError(f"{path}:1: should hold `key: value` settings at its top level.")
+    document.data = data or {}
+    return document
+
+
+def _decode(raw: bytes, document: Document) -> str:
+    encoding = next((name for marks, name in BYTE_ORDER_MARKS if raw.startswith(marks)), "utf-8")
+    if encoding == "utf-8" and b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        problem = f"{document.name}:{line}: is not valid {encoding.upper()}"
+    if encoding != "utf-8":
+        raise ConfigError(f"{problem}. Save it as UTF-8.")
+    document.warnings.append(f"{problem}, so it was read as Windows-1252. Save it as UTF-8.")
+    return raw.decode("cp1252", errors="replace")
+
+
+def _parse_json(text: str, document: Document) -> Any:
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{document.name}:{error.lineno}: is not valid JSON: {error.msg}. "
+            "Check the commas and quotes here and on the line before."
+        ) from None
+    # JSON is YAML, tabs aside, and only the YAML parser reports lines.
+    try:
+        _parse_yaml(text.replace("\t", " "), document)
+    except ConfigError as error:
+        if "duplicate key" in error.message:
+            raise
+    return data
+
+
+def _parse_yaml(text: str, document: Document) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = YAML().load(text)
+    except MarkedYAMLError as error:
+        unclosed = "end of stream" in str(error.problem) and error.context_mark
+        line = (unclosed or error.problem_mark).line + 1
+        problem = str(error.problem).partition(" with value")[0]  # The values may be secrets.
+        fixes = (fix for symptom, fix in SYNTAX_FIXES.items() if symptom in problem)
+        fix = next(fixes, "Check the indentation and quotes here and on the line before.")
+        raise ConfigError(f"{document.name}:{line}: {problem}. {fix}") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        problem = str(error).splitlines()[0]
+        raise ConfigError(f"{document.name}:{line}: is not valid YAML: {problem}.") from None
+    return _plain(tree, (), document)
+
+
+def _plain(node: Any, path: FieldPath, document: Document) -> Any:
+    if isinstance(node, CommentedMap | CommentedSeq):
+        for key, position in (node.lc.data or {}).items():
+            document.mark((*path, key), f"{document.name}:{position[0] + 1}")
+    match node:
+        case CommentedMap() if len(node) == 1 and isinstance(
+            key := next(iter(node)), CommentedKeyMap
+        ):
+            return "{{" + str(next(iter(key), "")) + "}}"  # Unquoted, {{VAR}} parses as a mapping.
+        case dict():
+            return {str(k): _plain(v, (*path, str(k)), document) for k, v in node.items()}
+        case list():
+            return [_plain(item, (*path, index), document) for index, item in enumerate(node)]
+        case TaggedScalar():
+            raise ConfigError(f"{document.place(path)}: YAML tags are not read. Use ${{VAR}}.")
+        case bool() | ScalarBoolean():
+            return bool(node)
+        case date():
+            return node.isoformat()  # Such as an API version.
+        case _:
+            return next((kind(node) for kind in (str, int, float) if isinstance(node, kind)), node)

@@ -1,0 +1,78 @@
+"""Build the config from a file or a mapping, and the environment."""
+
+import os
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from shared.config.diagnosis import describe, explain, keys_of, without_effect
+from shared.config.document import Document, read_document
+from shared.config.environment import (
+    FILE_VARIABLES,
+    VARIABLES,
+    add_environment_models,
+    apply_environment,
+    override,
+    unread_variables,
+)
+from shared.config.schema import Config
+from shared.config.variables import Variables
+from shared.errors import ConfigError
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+DEFAULT_FILE = Path("cortex.yaml")
+
+
+def load_config(
+    source: ConfigSource = None, *, environ: Mapping[str, str] | None = None, **overrides: Any
+) -> Config:
+    """Load a file, a mapping with the file's keys, or else the file that the environment names.
+
+    The environment wins over the source, and `overrides` win over both.
+    Raises `ConfigError` with one line per mistake.
+    """
+    environ = os.environ if environ is None else environ
+    file = None
+    if isinstance(source, Mapping):
+        document = Document("config", deepcopy(dict(source)))
+    else:
+        file = Path(source) if source else _find_file(environ)
+        document = read_document(file) if file else Document("config", {})
+
+    add_environment_models(document, environ)
+    variables = Variables(environ, document.data)
+    fields = keys_of(Config)
+    overridden = {path[0] for n, path in VARIABLES.items() if len(path) == 1 and environ.get(n)}
+    for key, value in document.data.items():
+        if key in fields and fields[key] not in overridden:
+            document.data[key] = variables.expand(value, (key,))
+    if variables.mistakes:
+        raise ConfigError("\n".join(describe(document, m.at, str(m)) for m in variables.mistakes))
+    apply_environment(document, environ)
+    for key, value in overrides.items():
+        if value is not None:
+            override(document, (key,), value, "argument")
+
+    try:
+        config = Config.model_validate(document.data)
+    except ValidationError as error:
+        raise ConfigError("\n".join(explain(document, error))) from None
+    config._file = file
+    config._warnings = (
+        *document.warnings,
+        *without_effect(document, config, variables.used),
+        *unread_variables({n: v for n, v in environ.items() if n not in variables.used}),
+    )
+    return config
+
+
+def _find_file(environ: Mapping[str, str]) -> Path | None:
+    for variable in FILE_VARIABLES:
+        if name := environ.get(variable):
+            if not (file := Path(name).expanduser()).is_file():
+                raise ConfigError(f"{variable}: there is no file at {file}.")
+            return file
+    return next((f for f in (DEFAULT_FILE, DEFAULT_FILE.with_suffix(".yml")) if f.exists()), None)

@@ -1,0 +1,74 @@
+"""`${VAR}` and `{{VAR}}` in config values."""
+
+import re
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+from shared.config.section import Mistake
+from shared.validation import FieldPath, did_you_mean
+
+REFERENCE = re.compile(
+    r"""
+      \$(?P<escaped>\$\{|\{\{)
+    | \$\{ (?P<dollar>[A-Za-z_]\w*) (?::-(?P<fallback>[^}]*))? \}
+    | \{\{ (?P<third>\{)? \s*(?P<braces>[A-Za-z_]\w*)\s* \}\} (?(third)\})
+    | \A\$(?P<bare>[A-Z_][A-Z0-9_]*)\Z
+    """,
+    re.VERBOSE,
+)
+
+
+class Variables:
+    """Expands references once, never inside what a variable held, and collects mistakes."""
+
+    def __init__(self, environ: Mapping[str, str], top_level: Mapping[str, Any]) -> None:
+        self._environ = environ
+        self._top_level = _scalars(top_level)
+        self.mistakes: list[Mistake] = []
+        self.used: set[str] = set()
+
+    def expand(self, value: Any, path: FieldPath, fields: Mapping[str, str] | None = None) -> Any:
+        if isinstance(value, str):
+            return REFERENCE.sub(lambda match: self._resolve(match, path, fields or {}), value)
+        if isinstance(value, list):
+            return [self.expand(item, (*path, i), fields) for i, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        if len(path) == 2 and path[0] == "models":
+            fields = _scalars(value)  # An endpoint may name its model's fields: {{deployment}}.
+        expanded = {}
+        for key, item in value.items():
+            if path[-1] == "auth" and key.endswith("_env_var") and isinstance(item, str):
+                expanded[key.removesuffix("_env_var")] = self._variable(item, (*path, key))
+            else:
+                expanded[key] = self.expand(item, (*path, key), fields)
+        return expanded
+
+    def _resolve(self, match: re.Match[str], path: FieldPath, fields: Mapping[str, str]) -> str:
+        if match["escaped"]:
+            return match["escaped"]
+        if name := match["dollar"] or match["bare"]:
+            self.used.add(name)
+            if match["fallback"] is not None:
+                return self._environ.get(name) or match["fallback"]
+            return self._variable(name, path)
+        name = match["braces"]
+        if name not in self._environ and name in (keys := ChainMap(self._top_level, dict(fields))):
+            self.used.add(name)
+            return keys[name] if "{{" in keys[name] else str(self.expand(keys[name], path))
+        if name in self._environ or name.isupper() or path[0] in ("models", "tool_servers"):
+            return self._variable(name, path)
+        return match[0]  # Instructions may well talk about {{placeholders}}.
+
+    def _variable(self, name: str, path: FieldPath) -> str:
+        self.used.add(name)
+        if name not in self._environ:
+            fix = did_you_mean(name, self._environ)
+            fix = fix or f" Set it, or give it a default: ${{{name}:-value}}."
+            self.mistakes.append(Mistake(path, f"the variable {name} is not set.{fix}"))
+        return self._environ.get(name, "")
+
+
+def _scalars(data: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in data.items() if isinstance(value, str | int | float)}

@@ -1,0 +1,79 @@
+"""Every failure that Cortex reports. A message is safe to show to the caller."""
+
+
+class CortexError(Exception):
+    status = 500
+    code = "internal_error"
+
+    def __init__(self, message: str, *, field: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.field = field
+        self.code = code or self.code
+        self.headers: dict[str, str] = {}
+
+
+class ConfigError(CortexError):
+    """The operator has something to fix before Cortex can start."""
+
+    code = "invalid_config"
+
+
+class InvalidRequest(CortexError):
+    status = 400
+    code = "invalid_request"
+
+
+class Unauthorized(CortexError):
+    status = 401
+    code = "invalid_api_key"
+
+
+class Forbidden(CortexError):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(CortexError):
+    status = 404
+    code = "not_found"
+
+
+class Conflict(CortexError):
+    status = 409
+    code = "conflict"
+
+
+class TooLarge(CortexError):
+    status = 413
+    code = "too_large"
+
+
+class Unavailable(CortexError):
+    """A part that Cortex depends on is down or stopping; the same call may work later."""
+
+    status = 503
+    code = "unavailable"
+
+
+class ModelError(CortexError):
+    """A model call failed. `status` keeps the failure's meaning for the caller."""
+
+    code = "provider_error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int = 502,
+        transient: bool = False,
+        retry_after: float | None = None,
+        field: str | None = None,
+        code: str | None = None,
+    ) -> None:
+        super().__init__(message, field=field, code=code)
+        self.status = status
+        self.transient = transient
+        self.retry_after = retry_after
+        if retry_after is not None:
+            self.headers["retry-after"] = str(max(1, round(retry_after)))

@@ -1,0 +1,1 @@
+"""All state: `Documents` for records, `Blobs` for large values."""

@@ -1,0 +1,30 @@
+"""Large values, by path."""
+
+import re
+from typing import Protocol
+
+from shared.errors import InvalidRequest
+
+# Lower case, as a laptop's folder may not tell `A` from `a`. No segment starts or ends with a dot.
+_SEGMENT = r"[a-z0-9_-](?:[a-z0-9_.-]{0,198}[a-z0-9_-])?"
+_PATH = re.compile(rf"{_SEGMENT}(?:/{_SEGMENT}){{1,4}}")
+
+
+class Blobs(Protocol):
+    """A path starts with its tenant. Failures of the store itself are raised as `Unavailable`."""
+
+    async def put(self, path: str, data: bytes) -> None:
+        """Readers see the old value or the new one, never a part."""
+
+    async def get(self, path: str) -> bytes | None: ...
+
+    async def delete(self, path: str) -> None:
+        """A missing blob is no error."""
+
+    async def close(self) -> None: ...
+
+
+def checked_path(path: str) -> str:
+    if not _PATH.fullmatch(path):
+        raise InvalidRequest(f"{path!r} is not a blob path.")
+    return path

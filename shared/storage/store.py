@@ -1,0 +1,64 @@
+"""The pair of back ends that the config chooses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shared.config import Config
+from shared.errors import ConfigError
+from shared.storage.blobs import Blobs
+from shared.storage.documents import Documents
+from shared.storage.folder import FolderBlobs
+from shared.storage.sqlite import SqliteDocuments
+
+DATABASE_FILE = "cortex.db"
+
+
+@dataclass(frozen=True)
+class Store:
+    documents: Documents
+    blobs: Blobs
+
+    async def close(self) -> None:
+        await self.documents.close()
+        await self.blobs.close()
+
+
+def open_store(config: Config) -> Store:
+    """Connects at first use. The Azure SDKs are imported only if they are asked for."""
+    try:
+        return Store(_documents(config), _blobs(config))
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            "Cosmos DB and Blob Storage need the azure extra: "
+            "pip install 'cortex-control-plane[azure]'."
+        ) from error
+
+
+def _documents(config: Config) -> Documents:
+    if not config.cosmos:
+        return SqliteDocuments(data_folder(config) / DATABASE_FILE)
+    from shared.storage.cosmos import CosmosDocuments
+
+    return CosmosDocuments(config.cosmos)
+
+
+def _blobs(config: Config) -> Blobs:
+    if not config.blob_storage:
+        return FolderBlobs(data_folder(config) / "blobs")
+    from shared.storage.blob_storage import BlobStorage
+
+    return BlobStorage(config.blob_storage)
+
+
+def data_folder(config: Config) -> Path:
+    folder = config.data_dir.absolute()
+    try:
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")  # It holds people's conversations.
+    except OSError as error:
+        raise ConfigError(
+            f"The data folder {folder} cannot be created: {error.strerror}. "
+            "Choose another with CORTEX_DATA_DIR."
+        ) from None
+    return folder
