@@ -1,0 +1,1 @@
+"""Talking to models: conversation types, codecs, providers and the router."""

@@ -1,0 +1,1 @@
+"""One codec per wire protocol. Codecs are pure: they do no I/O."""

@@ -1,0 +1,126 @@
+"""Events, as a Chat answer for our caller."""
+
+import time
+from collections.abc import Sequence
+from secrets import token_hex
+from typing import assert_never
+
+from shared.errors import CortexError
+from shared.llm.codecs.chat.write_request import write_call
+from shared.llm.conversation import Json, ModelRequest, Reasoning, Usage
+from shared.llm.events import (
+    Finished,
+    ReasoningDelta,
+    RefusalDelta,
+    StreamEvent,
+    TextDelta,
+    ToolCallDelta,
+    ToolCallStarted,
+    Verbatim,
+    collect,
+)
+from shared.sse import HEARTBEAT, sse_event
+
+DONE = b"data: [DONE]\n\n"
+ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+def write_error(error: CortexError) -> Json:
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    details = {"message": error.message, "type": ERROR_TYPES.get(error.status, kind)}
+    return {"error": details | {"param": error.field, "code": error.code}}
+
+
+class ChatAnswerWriter:
+    def __init__(self, request: ModelRequest) -> None:
+        options = request.wire.body.get("stream_options") if request.wire else None
+        self._wants_usage = bool(options and options.get("include_usage"))
+        self._model = request.model
+        self._head = {
+            "id": f"chatcmpl-{token_hex(12)}",
+            "object": "chat.completion.chunk",
+            "created": int(time.time()),
+            "model": request.model,
+        }
+        self._opening: Json = {"role": "assistant"}
+        self._relayed = False
+
+    def plain(self, events: Sequence[StreamEvent]) -> Json:
+        if isinstance(events[0], Verbatim):
+            return events[0].data | {"model": self._model}
+        reply = collect(events)
+        said = reply.message
+        calls = [write_call(call) for call in said.tool_calls]
+        message: Json = {
+            "role": "assistant",
+            "content": said.text or (None if calls or said.refusal else ""),
+            "refusal": said.refusal or None,
+        }
+        if calls:
+            message["tool_calls"] = calls
+        if reasoning := "".join(part.text for part in said.parts if isinstance(part, Reasoning)):
+            message["reasoning_content"] = reasoning
+        choice = {"index": 0, "message": message, "finish_reason": reply.finish, "logprobs": None}
+        usage = _usage(reply.usage)
+        return self._head | {"object": "chat.completion", "choices": [choice], "usage": usage}
+
+    def stream(self, events: Sequence[StreamEvent]) -> bytes:
+        return b"".join([self._event(event) for event in events])
+
+    def heartbeat(self) -> bytes:
+        return HEARTBEAT
+
+    def error(self, error: CortexError) -> bytes:
+        return sse_event(write_error(error))
+
+    def _event(self, event: StreamEvent) -> bytes:
+        match event:
+            case Verbatim():
+                return self._relay(event.data)
+            case TextDelta():
+                return self._chunk({"content": event.text})
+            case ReasoningDelta():
+                return self._chunk({"reasoning_content": event.text})
+            case RefusalDelta():
+                return self._chunk({"refusal": event.text})
+            case ToolCallStarted():
+                call = {"index": event.index, "id": event.id, "type": "function"}
+                function = {"name": event.name, "arguments": ""}
+                return self._chunk({"tool_calls": [call | {"function": function}]})
+            case ToolCallDelta():
+                call = {"index": event.index, "function": {"arguments": event.arguments}}
+                return self._chunk({"tool_calls": [call]})
+            case Finished():
+                return DONE if self._relayed else self._ending(event) + DONE
+            case _:
+                assert_never(event)
+
+    def _relay(self, chunk: Json) -> bytes:
+        self._relayed = True
+        # Cortex always asks for usage. Callers that did not would trip on a chunk with no choice.
+        if not (self._wants_usage or chunk.get("choices")):
+            return b""
+        chunk["model"] = self._model
+        return sse_event(chunk)
+
+    def _chunk(self, delta: Json, finish: str | None = None) -> bytes:
+        if self._opening:
+            delta, self._opening = self._opening | delta, {}
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        return sse_event({**self._head, "choices": [choice]})
+
+    def _ending(self, event: Finished) -> bytes:
+        ending = self._chunk({}, event.reason)
+        if self._wants_usage:
+            ending += sse_event(self._head | {"choices": [], "usage": _usage(event.usage)})
+        return ending
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    }

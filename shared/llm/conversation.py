@@ -1,0 +1,181 @@
+"""A conversation, apart from any wire protocol. Runs store these, so the names are permanent."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator
+
+Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+    type: Literal["text"] = "text"
+
+
+@dataclass(slots=True)
+class Image:
+    url: str  # An address, or the image itself as a data: URL.
+    detail: str | None = None
+    type: Literal["image"] = "image"
+
+
+@dataclass(slots=True)
+class File:
+    url: str
+    name: str | None = None
+    type: Literal["file"] = "file"
+
+
+@dataclass(slots=True)
+class Reasoning:
+    """`signature` is opaque, and means something only to its `issuer`."""
+
+    text: str
+    issuer: str | None = None
+    signature: str | None = None
+    type: Literal["reasoning"] = "reasoning"
+
+
+@dataclass(slots=True)
+class Refusal:
+    text: str
+    type: Literal["refusal"] = "refusal"
+
+
+@dataclass(slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # As the model wrote them, which may not be JSON.
+    type: Literal["tool_call"] = "tool_call"
+
+
+@dataclass(slots=True)
+class Opaque:
+    """A part that only its own protocol can carry."""
+
+    protocol: str
+    data: Json
+    type: Literal["opaque"] = "opaque"
+
+
+Content = Annotated[Text | Image | File | Opaque, Discriminator("type")]
+
+
+@dataclass(slots=True)
+class ToolResult:
+    call_id: str
+    content: list[Content]
+    is_error: bool = False
+    type: Literal["tool_result"] = "tool_result"
+
+
+Part = Annotated[
+    Text | Image | File | Reasoning | Refusal | ToolCall | ToolResult | Opaque,
+    Discriminator("type"),
+]
+
+
+@dataclass(slots=True)
+class Message:
+    role: Role
+    parts: list[Part]
+    name: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def refusal(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Refusal))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+@dataclass(slots=True)
+class ToolSpec:
+    name: str
+    description: str | None
+    parameters: Json
+    strict: bool | None = None
+
+
+@dataclass(slots=True)
+class ToolChoice:
+    mode: Literal["auto", "none", "required"]
+    name: str | None = None
+
+
+@dataclass(slots=True)
+class JsonOutput:
+    schema: Json | None = None  # Without one, any JSON object.
+    name: str = "output"
+    strict: bool | None = None
+
+
+@dataclass(slots=True)
+class Options:
+    """How to answer. None leaves the choice to the model."""
+
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = None
+    stop: list[str] | None = None
+    reasoning_effort: str | None = None
+    parallel_tool_calls: bool | None = None
+    output: JsonOutput | None = None
+
+
+@dataclass(slots=True)
+class Wire:
+    """A request as its caller wrote it, for a provider that speaks the same protocol."""
+
+    protocol: str
+    body: Json
+    untranslated: list[str]  # Its fields that the conversation types do not hold.
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    model: str
+    messages: list[Message]
+    tools: list[ToolSpec] = field(default_factory=list)
+    tool_choice: ToolChoice | None = None
+    options: Options = field(default_factory=Options)
+    stream: bool = False
+    wire: Wire | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Input includes what was cached, and output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+@dataclass(slots=True)
+class Reply:
+    message: Message
+    finish: FinishReason
+    usage: Usage

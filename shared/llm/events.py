@@ -1,0 +1,106 @@
+"""A model's answer as it arrives. A plain answer is the same events, all at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import assert_never
+
+from shared.llm.conversation import (
+    FinishReason,
+    Json,
+    Message,
+    Part,
+    Reasoning,
+    Refusal,
+    Reply,
+    Text,
+    ToolCall,
+    Usage,
+)
+
+
+@dataclass(slots=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class ReasoningDelta:
+    text: str
+    issuer: str | None = None
+
+
+@dataclass(slots=True)
+class RefusalDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class ToolCallStarted:
+    index: int  # Counts the answer's calls from 0.
+    id: str
+    name: str
+
+
+@dataclass(slots=True)
+class ToolCallDelta:
+    index: int
+    arguments: str
+
+
+@dataclass(slots=True)
+class Finished:
+    """Always the last event. An answer that breaks off raises `ModelError` in its place."""
+
+    reason: FinishReason
+    usage: Usage
+
+
+@dataclass(slots=True)
+class Verbatim:
+    """The provider's own event or reply, sent in place of deltas when the protocols match."""
+
+    data: Json
+
+
+StreamEvent = (
+    TextDelta
+    | ReasoningDelta
+    | RefusalDelta
+    | ToolCallStarted
+    | ToolCallDelta
+    | Finished
+    | Verbatim
+)
+
+
+def collect(events: Iterable[StreamEvent]) -> Reply:
+    parts: list[Part] = []
+    calls: list[ToolCall] = []
+    for event in events:
+        match event:
+            case TextDelta():
+                _extend(parts, Text(event.text))
+            case ReasoningDelta():
+                _extend(parts, Reasoning(event.text, event.issuer))
+            case RefusalDelta():
+                _extend(parts, Refusal(event.text))
+            case ToolCallStarted():
+                calls.append(ToolCall(event.id, event.name, ""))
+                parts.append(calls[-1])
+            case ToolCallDelta():
+                calls[event.index].arguments += event.arguments
+            case Finished():
+                return Reply(Message("assistant", parts), event.reason, event.usage)
+            case Verbatim():
+                pass
+            case _:
+                assert_never(event)
+    raise AssertionError("a provider ended its events without Finished")
+
+
+def _extend(parts: list[Part], new: Text | Reasoning | Refusal) -> None:
+    last = parts[-1] if parts else None
+    if isinstance(last, Text | Reasoning | Refusal) and last.type == new.type:
+        last.text += new.text
+    else:
+        parts.append(new)

@@ -1,0 +1,116 @@
+"""The parent's side of `local_worker`."""
+
+import asyncio
+import itertools
+import logging
+import os
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import orjson
+
+from shared.errors import ModelError
+from shared.llm.conversation import Json
+
+logger = logging.getLogger("cortex.models")
+WORKER = Path(__file__).with_name("local_worker.py")
+NOT_INSTALLED = (
+    "The local model needs the local extra: pip install 'cortex-control-plane[local]'. "
+    "Or set OPENAI_API_KEY, or add `models` to cortex.yaml."
+)
+
+
+def is_installed() -> bool:
+    return find_spec("mistralrs") is not None
+
+
+class LocalProcess:
+    """Jobs wait while the model downloads and loads. The next job replaces a dead process."""
+
+    def __init__(self, weights: str) -> None:
+        self._weights = weights
+        self._ids = itertools.count()
+        self._jobs: dict[int, asyncio.Queue[Json]] = {}
+        self._input: asyncio.Queue[bytes] = asyncio.Queue()
+        self._life: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        if is_installed() and not self._life:
+            self._life = asyncio.create_task(self._live())
+
+    async def close(self) -> None:
+        if life := self._life:
+            life.cancel()
+            await asyncio.wait([life])
+
+    async def generate(self, job: Json, timeout: float) -> AsyncGenerator[Json, None]:
+        """Yield `{text}` replies, then one `{finish, usage}`."""
+        if not is_installed():
+            raise ModelError(NOT_INSTALLED, status=503, code="local_model_missing")
+        self.start()
+        job_id = next(self._ids)
+        replies = self._jobs[job_id] = asyncio.Queue()
+        self._input.put_nowait(orjson.dumps({"id": job_id, "job": job}))
+        try:
+            while True:
+                reply = await asyncio.wait_for(replies.get(), timeout)
+                if "error" in reply:
+                    status = 400 if reply["refused"] else 503
+                    message = f"The local model failed: {reply['error']}"
+                    raise ModelError(message, status=status, transient=status == 503)
+                yield reply
+                if "finish" in reply:
+                    return
+        except TimeoutError:
+            message = f"The local model was silent for {timeout:g} s; it may still be downloading."
+            raise ModelError(message, status=504, transient=True) from None
+        finally:
+            del self._jobs[job_id]
+            self._input.put_nowait(orjson.dumps({"id": job_id}))
+
+    async def _live(self) -> None:
+        cause = "its process ended, perhaps for lack of memory"
+        process = None
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", WORKER, self._weights),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                env={"RUST_LOG": "error", "HF_HUB_DISABLE_TELEMETRY": "1", **os.environ},
+                start_new_session=True,  # Ctrl-C is for the server, which then ends this.
+            )
+            assert process.stdin
+            assert process.stdout
+            async with asyncio.TaskGroup() as group:
+                sending = group.create_task(self._send(process.stdin))
+                cause = await self._receive(process.stdout) or cause
+                sending.cancel()
+            logger.error("The local model failed: %s", cause)
+        finally:
+            self._life, self._input = None, asyncio.Queue()
+            for replies in self._jobs.values():
+                replies.put_nowait({"error": cause, "refused": False})
+            if process:
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.communicate()
+
+    async def _send(self, stdin: asyncio.StreamWriter) -> None:
+        with suppress(ConnectionError, RuntimeError):  # The reader reports a dead process.
+            while line := await self._input.get():
+                stdin.write(line + b"\n")
+                await stdin.drain()
+
+    async def _receive(self, stdout: asyncio.StreamReader) -> str | None:
+        async for line in stdout:
+            reply = orjson.loads(line)
+            if "failed" in reply:
+                return f"{self._weights} could not be loaded: {reply['failed']}"
+            if "ready" in reply:
+                logger.info("%s is loaded.", self._weights)
+            elif replies := self._jobs.get(reply["id"]):
+                replies.put_nowait(reply)
+        return None
