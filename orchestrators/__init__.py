@@ -1,0 +1,7 @@
+"""One file per workflow: a deterministic generator and its activities. Both hosts run these."""
+
+from orchestrators import agent, epochs
+from orchestrators.epochs import Activity, Orchestrator
+
+ORCHESTRATORS: list[Orchestrator] = [agent.agent]
+ACTIVITIES: list[Activity] = [epochs.next_epoch, agent.ask_model, agent.call_tool]

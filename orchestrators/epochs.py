@@ -1,0 +1,120 @@
+"""What every workflow shares: activities' verdicts, waiting, and handing over to a new epoch."""
+
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
+from datetime import timedelta
+from functools import wraps
+from typing import Any
+
+from durabletask.task import OrchestrationContext, Task, when_any
+
+from shared.errors import CortexError, Unavailable
+from shared.runs.log import RunLog
+from shared.runs.scheduler import Epoch
+from shared.runs.state import Busy, Superseded
+from shared.services import Services
+
+logger = logging.getLogger("cortex.runs")
+
+Payload = dict[str, Any]
+Orchestration = Generator[Task[Any], Any, Any]
+Orchestrator = Callable[[OrchestrationContext, Any], Orchestration]
+Activity = Callable[[Services, Payload], Coroutine[Any, Any, Payload]]
+
+WAKE = "wake"
+# An activity's verdict.
+DONE, BUSY, OVER = "done", "busy", "over"
+# The whole history is replayed at each step, so it is kept short.
+TASKS_PER_EPOCH = 32
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.1, 5.0
+
+
+def activity(work: Callable[[Services, RunLog, Payload], Awaitable[Payload | None]]) -> Activity:
+    """Give `work` its run's log, and turn whatever happens into a verdict."""
+
+    async def attempt(services: Services, task: Payload) -> Payload:
+        log = await services.runs.for_work(task["epoch"])
+        epoch = task["epoch"]["number"]
+        try:
+            result = await work(services, log, task) or {}
+        except (Busy, Superseded, Unavailable):
+            raise
+        except CortexError as error:
+            await services.runs.fail(log, error, epoch)
+        except Exception:
+            logger.exception("%s met a fault in Cortex.", log.ref.id)
+            await services.runs.fail(log, CortexError("The run met a fault in Cortex."), epoch)
+        else:
+            return result | {"verdict": OVER if log.state.ended else DONE}
+        return {"verdict": OVER}
+
+    @wraps(work)
+    async def run(services: Services, task: Payload) -> Payload:
+        try:
+            return await attempt(services, task)
+        except Unavailable as error:
+            logger.warning("%s is waiting: %s", task["epoch"]["run"], error)
+        except Superseded:
+            # Losing a step to a duplicate of this activity does not end the epoch.
+            try:
+                with suppress(Unavailable):
+                    await services.runs.for_work(task["epoch"])
+            except Superseded:
+                return {"verdict": OVER}
+        except Busy:
+            pass
+        return {"verdict": BUSY}
+
+    return run
+
+
+@activity
+async def next_epoch(services: Services, log: RunLog, task: Payload) -> None:
+    await services.runs.begin_epoch(log, task["epoch"]["number"] + 1, "history")
+
+
+class EpochOver(Exception):
+    """The orchestration has nothing more to do."""
+
+
+class Tasks:
+    """An orchestration's way to have work done. Each method is used with `yield from`."""
+
+    def __init__(self, context: OrchestrationContext, epoch: Epoch) -> None:
+        self._context = context
+        self._epoch = epoch
+        self._count = 0
+
+    def finish(
+        self, work: Activity, inputs: list[Payload]
+    ) -> Generator[Task[Any], Any, list[Payload]]:
+        """Run `work` on all inputs at once, asking again after a timer for any that is busy."""
+        results: dict[int, Payload] = {}
+        wait = FIRST_WAIT_SECONDS
+        while remaining := [index for index in range(len(inputs)) if index not in results]:
+            if self._count >= TASKS_PER_EPOCH:
+                yield self._call(next_epoch, {})
+                raise EpochOver
+            started = {index: self._call(work, inputs[index]) for index in remaining}
+            for index, task in started.items():
+                result = yield task
+                if result["verdict"] == OVER:
+                    raise EpochOver
+                if result["verdict"] == DONE:
+                    results[index] = result
+            if len(results) < len(inputs):
+                yield from self._pause(wait)
+                wait = min(wait * 2, LONGEST_WAIT_SECONDS)
+        return [results[index] for index in range(len(inputs))]
+
+    def _call(self, work: Activity, payload: Payload) -> Task[Any]:
+        self._count += 1
+        return self._context.call_activity(work.__name__, input={"epoch": self._epoch, **payload})
+
+    def _pause(self, seconds: float) -> Orchestration:
+        woken = self._context.wait_for_external_event(WAKE)
+        timer = self._context.create_timer(timedelta(seconds=seconds))
+        winner = yield when_any([woken, timer])
+        # A wait that lost would swallow the next event.
+        (timer if winner is woken else woken).cancel()

@@ -1,0 +1,1 @@
+"""Entities, and the steps of their tool loop."""

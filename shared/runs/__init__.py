@@ -1,0 +1,1 @@
+"""Work that outlives a request, and the log that is its only truth."""

@@ -1,0 +1,145 @@
+"""What a run's log holds. These are stored: change one only with an upgrade in `FORMAT`."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, TypeAdapter
+
+from shared.errors import CortexError
+from shared.llm.conversation import FinishReason, Message, Options, Reply, ToolCall
+from shared.storage.formats import Format
+
+FORMAT = Format("run entry")
+
+
+@dataclass(slots=True, kw_only=True)
+class Stamped:
+    at: float = field(default_factory=time.time)
+
+
+@dataclass(slots=True, kw_only=True)
+class OfStep(Stamped):
+    step: str  # A logical path, the same however often the run restarts.
+    attempt: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Created(Stamped):
+    workflow: str
+    user: str | None
+    entity: str
+    input: list[Message]
+    options: Options
+    fingerprint: str | None = None  # Of the request, if it had an idempotency key.
+    type: Literal["created"] = "created"
+
+
+@dataclass(slots=True, kw_only=True)
+class EpochClaimed(Stamped):
+    """`restart` also voids every lease: their holder is known to be gone."""
+
+    epoch: int
+    cause: Literal["start", "restart", "stall", "history"]
+    type: Literal["epoch_claimed"] = "epoch_claimed"
+
+
+@dataclass(slots=True, kw_only=True)
+class StepClaimed(OfStep):
+    """With `once`, this is the recorded intent of an effect that must never be sent again."""
+
+    epoch: int
+    until: float
+    once: bool = False
+    call: ToolCall | None = None
+    type: Literal["step_claimed"] = "step_claimed"
+
+
+@dataclass(slots=True, kw_only=True)
+class LeaseRenewed(OfStep):
+    until: float
+    type: Literal["lease_renewed"] = "lease_renewed"
+
+
+@dataclass(slots=True, kw_only=True)
+class StepDeferred(OfStep):
+    """The attempt failed in a way that may pass, and the step rests until `until`."""
+
+    until: float
+    error: str
+    type: Literal["step_deferred"] = "step_deferred"
+
+
+@dataclass(slots=True, kw_only=True)
+class Delta(OfStep):
+    text: str
+    type: Literal["delta"] = "delta"
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelAnswered(OfStep):
+    model: str
+    reply: Reply
+    heard: int  # How many received messages the model had seen.
+    type: Literal["model_answered"] = "model_answered"
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolAnswered(OfStep):
+    tool: str
+    outcome: Literal["ok", "error", "unknown"]
+    text: str
+    type: Literal["tool_answered"] = "tool_answered"
+
+
+@dataclass(slots=True, kw_only=True)
+class MessageReceived(Stamped):
+    text: str
+    type: Literal["message_received"] = "message_received"
+
+
+@dataclass(slots=True, kw_only=True)
+class Warned(Stamped):
+    message: str
+    type: Literal["warned"] = "warned"
+
+
+@dataclass(slots=True)
+class Failure:
+    message: str
+    code: str
+    status: int
+
+    @classmethod
+    def of(cls, error: CortexError) -> "Failure":
+        return cls(error.message, error.code, error.status)
+
+
+@dataclass(slots=True, kw_only=True)
+class Ended(Stamped):
+    """A worker that gives up names its epoch or attempt, so that a superseded one is refused."""
+
+    status: Literal["completed", "failed", "cancelled"]
+    output: str | None = None
+    finish: FinishReason | None = None
+    error: Failure | None = None
+    epoch: int | None = None
+    attempt: tuple[str, int] | None = None
+    type: Literal["ended"] = "ended"
+
+
+StepResult = ModelAnswered | ToolAnswered
+Entry = (
+    Created
+    | EpochClaimed
+    | StepClaimed
+    | LeaseRenewed
+    | StepDeferred
+    | Delta
+    | ModelAnswered
+    | ToolAnswered
+    | MessageReceived
+    | Warned
+    | Ended
+)
+ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Discriminator("type")])

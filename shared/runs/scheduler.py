@@ -1,0 +1,21 @@
+"""What runs need of a host."""
+
+from typing import Protocol, TypedDict
+
+
+class Epoch(TypedDict):
+    """All that an orchestration is given. The rest is in the log."""
+
+    tenant: str
+    run: str
+    number: int
+
+
+class Scheduler(Protocol):
+    """Either call may be lost: the sweep restarts a run that has gone quiet."""
+
+    async def start(self, workflow: str, epoch: Epoch) -> None:
+        """Start the epoch's orchestration, unless it exists."""
+
+    async def wake(self, epoch: Epoch) -> None:
+        """Tell the epoch's orchestration, if it is waiting, that the log has news."""

@@ -1,0 +1,147 @@
+"""A run as its log tells it, and what may be appended next."""
+
+from dataclasses import dataclass, field
+from typing import Literal, assert_never
+
+from shared.errors import Conflict
+from shared.llm.conversation import Usage
+from shared.runs.entries import (
+    Created,
+    Delta,
+    Ended,
+    Entry,
+    EpochClaimed,
+    LeaseRenewed,
+    MessageReceived,
+    ModelAnswered,
+    OfStep,
+    StepClaimed,
+    StepDeferred,
+    StepResult,
+    ToolAnswered,
+    Warned,
+)
+
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+
+class Refused(Conflict):
+    """The entry does not follow from the ones before it."""
+
+
+class Superseded(Refused):
+    """The run has ended, or another epoch or attempt has taken the writer's place."""
+
+
+class Busy(Refused):
+    """Another attempt holds the step, or has just finished it. Ask again."""
+
+
+@dataclass(slots=True)
+class Claim:
+    attempt: int
+    until: float
+    once: bool
+    deferrals: int
+
+
+@dataclass(slots=True)
+class RunState:
+    tail: int = 0
+    created: Created | None = None
+    epoch: int = 0
+    claims: dict[str, Claim] = field(default_factory=dict)  # Of unfinished steps.
+    results: dict[str, StepResult] = field(default_factory=dict)
+    inbox: list[str] = field(default_factory=list)
+    heard: int = 0
+    warnings: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    worked_seconds: float = 0
+    last_at: float = 0
+    ended: Ended | None = None
+
+    @property
+    def status(self) -> Status:
+        if self.ended:
+            return self.ended.status
+        return "running" if self.claims or self.results else "queued"
+
+    def check(self, entry: Entry) -> None:
+        if isinstance(entry, Created) != (self.tail == 0):
+            raise Refused("A run is created once, by its first entry.")
+        if self.ended:
+            raise Superseded(f"The run has already ended: it is {self.ended.status}.")
+        match entry:
+            case EpochClaimed() if entry.epoch != self.epoch + 1:
+                raise Superseded("Another epoch was claimed first.")
+            case StepClaimed():
+                self._check_claim(entry)
+            case OfStep() if not self.holds(entry.step, entry.attempt):
+                raise Superseded("Another attempt has taken the step.")
+            case Ended():
+                self._check_end(entry)
+
+    def holds(self, step: str, attempt: int) -> bool:
+        """An attempt keeps its step past its lease and its epoch, until another one takes it."""
+        claim = self.claims.get(step)
+        return not self.ended and claim is not None and claim.attempt == attempt
+
+    def _check_claim(self, entry: StepClaimed) -> None:
+        if entry.epoch != self.epoch:
+            raise Superseded("A later epoch is running.")
+        earlier = self.claims.get(entry.step)
+        attempt, until = (earlier.attempt, earlier.until) if earlier else (0, 0)
+        if entry.step in self.results or entry.attempt != attempt + 1 or until > entry.at:
+            raise Busy("Another attempt has the step.")
+
+    def _check_end(self, entry: Ended) -> None:
+        if entry.epoch not in (None, self.epoch):
+            raise Superseded("A later epoch is running.")
+        if entry.attempt and not self.holds(*entry.attempt):
+            raise Superseded("Another attempt has taken the step.")
+        if entry.status == "completed" and self.heard < len(self.inbox):
+            raise Busy("A message has arrived that the model has not seen.")
+
+    def apply(self, entry: Entry) -> None:
+        # Only a worker's own entries count the time before them, so down time never does.
+        if isinstance(entry, OfStep) and not isinstance(entry, StepClaimed):
+            self.worked_seconds += max(0, entry.at - self.last_at)
+        self.tail += 1
+        self.last_at = max(self.last_at, entry.at)
+        match entry:
+            case Created():
+                self.created = entry
+            case EpochClaimed():
+                self.epoch = entry.epoch
+                for claim in self.claims.values() if entry.cause == "restart" else ():
+                    claim.until = 0
+            case MessageReceived():
+                self.inbox.append(entry.text)
+            case Warned():
+                self.warnings.append(entry.message)
+            case Ended():
+                self.ended = entry
+            case _:
+                self._apply_to_step(entry)
+
+    def _apply_to_step(
+        self, entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepResult
+    ) -> None:
+        match entry:
+            case StepClaimed():
+                earlier = self.claims.get(entry.step) or Claim(0, 0, False, 0)
+                once = entry.once or earlier.once
+                self.claims[entry.step] = Claim(entry.attempt, entry.until, once, earlier.deferrals)
+            case LeaseRenewed() | StepDeferred():
+                self.claims[entry.step].until = entry.until
+                self.claims[entry.step].deferrals += isinstance(entry, StepDeferred)
+            case ModelAnswered() | ToolAnswered():
+                del self.claims[entry.step]
+                self.results[entry.step] = entry
+                if isinstance(entry, ModelAnswered):
+                    self.usage += entry.reply.usage
+                    self.heard = max(self.heard, entry.heard)
+            case Delta():
+                pass
+            case _:
+                assert_never(entry)

@@ -1,0 +1,140 @@
+"""Do a step under a lease, so that however often it is asked for, its result is recorded once."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from shared.errors import Unavailable
+from shared.llm.conversation import ToolCall
+from shared.runs.entries import Delta, LeaseRenewed, StepClaimed
+from shared.runs.log import RunLog
+from shared.runs.state import Busy, Superseded
+
+RENEWALS_PER_LEASE = 3
+WATCH_SECONDS = 1.0  # How soon a cancellation made on another instance is seen.
+DRAIN_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    log: RunLog
+    step: str
+    number: int
+    deferrals: int
+    already_sent: bool  # An earlier attempt recorded the intent of a once-only effect.
+
+
+class Steps:
+    def __init__(self, lease_seconds: float, delta_seconds: float) -> None:
+        self._lease_seconds = lease_seconds
+        self._delta_seconds = delta_seconds
+        self._effects: set[asyncio.Task[None]] = set()
+
+    async def perform(
+        self,
+        log: RunLog,
+        epoch: int,
+        step: str,
+        work: Callable[[Attempt], Coroutine[Any, Any, None]],
+        *,
+        once: bool = False,
+        call: ToolCall | None = None,
+    ) -> None:
+        """Claim `step` and await `work`, which appends the result.
+
+        Raises `Busy` if another attempt has the step. If the run ends or the step is taken over,
+        `work` is cancelled and this raises `Superseded`.
+        """
+        earlier = log.state.claims.get(step)
+        attempt = (
+            Attempt(log, step, earlier.attempt + 1, earlier.deferrals, earlier.once)
+            if earlier
+            else Attempt(log, step, 1, 0, False)
+        )
+        until = time.time() + self._lease_seconds
+        await log.append(
+            StepClaimed(
+                step=step, attempt=attempt.number, epoch=epoch, until=until, once=once, call=call
+            )
+        )
+        if time.time() >= until:
+            # This process was frozen, and another may have reported the outcome as unknown.
+            raise Busy("The lease ran out before the step began.")
+        working = asyncio.create_task(work(attempt))
+        keeping = asyncio.create_task(self._keep(attempt, working))
+        if once:
+            self._effects.add(working)
+        try:
+            await working
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise Superseded("The step is no longer this worker's.") from None
+        finally:
+            keeping.cancel()
+            self._effects.discard(working)
+
+    def deltas(self, attempt: Attempt) -> "Deltas":
+        return Deltas(attempt, self._delta_seconds)
+
+    async def drain(self) -> None:
+        """Let once-only effects finish before a shutdown, or their outcome would be unknown."""
+        if self._effects:
+            await asyncio.wait(self._effects, timeout=DRAIN_SECONDS)
+
+    async def _keep(self, attempt: Attempt, working: asyncio.Task[None]) -> None:
+        log, interval = attempt.log, self._lease_seconds / RENEWALS_PER_LEASE
+        renew_at = time.time() + interval
+        while log.state.holds(attempt.step, attempt.number):
+            if (now := time.time()) < renew_at:
+                await log.news(min(WATCH_SECONDS, renew_at - now))
+                continue
+            renew_at, until = now + interval, now + self._lease_seconds
+            with suppress(Superseded, Unavailable):
+                await log.append(
+                    LeaseRenewed(step=attempt.step, attempt=attempt.number, until=until)
+                )
+        result, ended = log.state.results.get(attempt.step), log.state.ended
+        own_end = ended and ended.attempt == (attempt.step, attempt.number)
+        if not (own_end or (result and result.attempt == attempt.number)):
+            working.cancel()
+
+
+class Deltas:
+    """Logs a step's text: the first piece at once, later ones in batches."""
+
+    def __init__(self, attempt: Attempt, interval: float) -> None:
+        self._attempt = attempt
+        self._interval = interval
+        self._unsent = ""
+        self._sender: asyncio.Task[None] | None = None
+        self._hurry = asyncio.Event()
+
+    async def __aenter__(self) -> "Deltas":
+        return self
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._sender and failure:
+            self._sender.cancel()
+            await asyncio.gather(self._sender, return_exceptions=True)
+        elif self._sender:
+            self._hurry.set()
+            await self._sender
+
+    def add(self, text: str) -> None:
+        self._unsent += text
+        if self._sender and self._sender.done():
+            self._sender.result()  # If a piece was lost, the attempt must not go on.
+        if not self._sender or self._sender.done():
+            self._sender = asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        attempt = self._attempt
+        while self._unsent:
+            text, self._unsent = self._unsent, ""
+            await attempt.log.append(Delta(step=attempt.step, attempt=attempt.number, text=text))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), self._interval)

@@ -1,0 +1,27 @@
+"""The parts that routes and activities work with."""
+
+from dataclasses import dataclass
+
+from shared.agents.loop import AgentLoop
+from shared.config import Config
+from shared.llm.router import Router
+from shared.runs.runs import Runs
+from shared.runs.steps import Steps
+from shared.storage.store import Store
+from shared.tools.registry import ToolRegistry
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    store: Store
+    router: Router
+    tools: ToolRegistry
+    runs: Runs
+    steps: Steps
+    agent: AgentLoop
+
+    async def close(self) -> None:
+        await self.tools.close()
+        await self.router.close()
+        await self.store.close()

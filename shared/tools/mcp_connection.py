@@ -1,0 +1,101 @@
+"""One live connection to an MCP server."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack
+from typing import Any
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from shared.config.agents import ToolServerConfig
+
+CLOSE_TIMEOUT_SECONDS = 5
+
+
+class McpConnection:
+    """The SDK's client must be left by the task that entered it, so a task of its own holds it."""
+
+    def __init__(self, config: ToolServerConfig) -> None:
+        self._config = config
+        self._client: Client | None = None
+        self._failure: Exception = ConnectionError("the connection was closed")
+        self._settled = asyncio.Event()
+        self._retired = asyncio.Event()
+        self._calls = 0
+        self.holder = asyncio.create_task(self._hold())
+
+    @property
+    def usable(self) -> bool:
+        return not (self._retired.is_set() or self.holder.done())
+
+    async def __aenter__(self) -> Client:
+        await self._settled.wait()
+        if not self._client:
+            raise self._failure
+        self._calls += 1
+        return self._client
+
+    async def __aexit__(self, *_: object) -> None:
+        self._calls -= 1
+
+    def retire(self) -> None:
+        """Take no more calls, and close when those under way are done."""
+        self._retired.set()
+
+    async def close(self) -> None:
+        self.retire()
+        if self._calls or not self._settled.is_set():
+            self.holder.cancel()
+        await asyncio.wait([self.holder], timeout=CLOSE_TIMEOUT_SECONDS)
+
+    async def _hold(self) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                async with asyncio.timeout(self._config.startup_timeout_seconds):
+                    client = Client(
+                        await self._transport(stack),
+                        read_timeout_seconds=self._config.connection.read_timeout_seconds,
+                        # The result goes to a model as text, whatever its schema promised.
+                        validate_tool_results=False,
+                    )
+                    self._client = await stack.enter_async_context(client)
+                self._settled.set()
+                await self._retired.wait()
+                while self._calls:  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._client = None
+            self._settled.set()
+
+    async def _transport(self, stack: AsyncExitStack) -> Any:
+        config, waits = self._config, self._config.connection
+        if config.transport == "stdio":
+            inherited = {k: v for k, v in os.environ.items() if not _is_cortex_secret(k)}
+            command = StdioServerParameters(
+                command=str(config.command),
+                args=config.args,
+                env=inherited | config.env,
+                cwd=config.working_dir,
+            )
+            return stdio_client(command)
+        url, headers = str(config.url), config.headers | config.auth.headers()
+        silence = max(300, waits.read_timeout_seconds)
+        if config.transport == "sse":
+            return sse_client(url, headers, waits.timeout_seconds, silence)
+        http = httpx2.AsyncClient(
+            headers=headers,
+            timeout=httpx2.Timeout(waits.timeout_seconds, read=silence, pool=silence),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+        )
+        await stack.enter_async_context(http)
+        return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
+
+
+def _is_cortex_secret(variable: str) -> bool:
+    return variable.startswith("CORTEX_") and variable.endswith(("_KEY", "_STRING", "_MODELS"))

@@ -1,0 +1,84 @@
+"""All tools, and the ones that a list of names selects."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from hashlib import sha256
+
+from shared.tools.tool import Tool, ToolFailed, ToolSource
+
+MAX_NAME_LENGTH = 64
+
+
+def tool_name(source: str, tool: str) -> str:
+    """A name that providers accept. One that had to change gets a suffix, to stay unique."""
+    name = f"{source}__{tool}"
+    safe = _safe(name)
+    if safe == name and len(name) <= MAX_NAME_LENGTH:
+        return name
+    return f"{safe[: MAX_NAME_LENGTH - 7]}_{sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+@dataclass
+class Toolbox:
+    tools: dict[str, Tool] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def find(self, name: str) -> Tool | None:
+        loosely = (tool for known, tool in self.tools.items() if known.lower() == name.lower())
+        return self.tools.get(name) or next(loosely, None)
+
+
+class ToolRegistry:
+    def __init__(self, sources: Iterable[ToolSource]) -> None:
+        self.sources = list(sources)
+
+    async def select(self, patterns: Sequence[str]) -> Toolbox:
+        """A pattern is `source` or `source__tool`, in any case, with `*` as a wildcard.
+
+        A source that is down costs its tools and a warning.
+        """
+        wanted = [(source, _patterns_for(source, patterns)) for source in self.sources]
+        selections = [_select(source, globs) for source, globs in wanted if globs]
+        if len(selections) == 1:
+            return await selections[0]
+        toolbox = Toolbox()
+        for selection in await asyncio.gather(*selections):
+            toolbox.tools |= selection.tools
+            toolbox.warnings += selection.warnings
+        return toolbox
+
+    async def close(self) -> None:
+        await asyncio.gather(*(source.close() for source in self.sources))
+
+
+def _patterns_for(source: ToolSource, patterns: Sequence[str]) -> list[str]:
+    name, found = source.name.lower(), []
+    for pattern in map(str.lower, patterns):
+        if fnmatchcase(name, pattern):
+            found.append("*")
+        elif pattern.startswith(f"{name}__"):
+            found.append(pattern.removeprefix(f"{name}__"))
+        elif "__" in pattern and fnmatchcase(name, pattern.partition("__")[0]):
+            found.append(pattern.partition("__")[2])
+    return found
+
+
+async def _select(source: ToolSource, patterns: list[str]) -> Toolbox:
+    try:
+        tools = await source.tools()
+    except ToolFailed as error:
+        return Toolbox(warnings=[str(error)])
+    toolbox = Toolbox()
+    for pattern in patterns:
+        matches = [tool for tool in tools if fnmatchcase(tool.name_in_source.lower(), pattern)]
+        toolbox.tools |= {tool.spec.name: tool for tool in matches}
+        if not matches and pattern != "*":
+            toolbox.warnings.append(f"Tool server '{source.name}' has no tool '{pattern}'.")
+    return toolbox
