@@ -1,0 +1,102 @@
+"""The `cortex` command."""
+
+import asyncio
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from cortex import embed
+from shared.config import load_config
+from shared.config.models import AGENT_MODEL
+from shared.errors import ConfigError, CortexError
+
+app = Typer(
+    help="Cortex: models and durable agents behind the API your client already speaks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+ConfigFile = Annotated[
+    Path | None,
+    Option("--config", help="Default: CORTEX_CONFIG_FILE, CORTEX_CONFIG or ./cortex.yaml."),
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("cortex-control-plane"))
+        raise Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, Option(help="Default: 127.0.0.1. Others need a key.")] = None,
+    port: Annotated[int | None, Option(help="Default: CORTEX_PORT or 4000.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Serve the API and run agents, in one process."""
+    embed.serve(config, host=host, port=port)
+
+
+@app.command()
+def chat(
+    message: Annotated[str | None, Argument(help="Say this and leave.")] = None,
+    model: Annotated[str, Option(help="The model to talk to.")] = AGENT_MODEL,
+    entity: Annotated[str | None, Option(help="The entity that answers as cortex-agent.")] = None,
+    url: Annotated[str | None, Option(envvar="CORTEX_URL", help="Default: this machine's.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Talk to a running Cortex. The key comes from CORTEX_API_KEY."""
+    import httpx
+
+    from cortex.chat import Chat
+
+    if entity and model != AGENT_MODEL:
+        raise CortexError(f"--entity applies only to {AGENT_MODEL}.")
+    key = os.environ.get("CORTEX_API_KEY", "").partition(",")[0].strip()
+    if not url:
+        try:
+            settings = load_config(config)
+            port, key = str(settings.port), next(iter(settings.api_keys), "")
+        except ConfigError:
+            if config:
+                raise
+            port = os.environ.get("CORTEX_PORT", "4000")  # This shell may lack the server's keys.
+        url = f"http://127.0.0.1:{port}"
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    base_url, timeout = url.rstrip("/").removesuffix("/v1"), httpx.Timeout(None, connect=10)
+    with httpx.Client(base_url=base_url, headers=headers, timeout=timeout) as client:
+        conversation = Chat(client, {"model": model} | ({"entityId": entity} if entity else {}))
+        if message:
+            conversation.say(message)
+        else:
+            conversation.converse()
+
+
+@app.command()
+def doctor(config: ConfigFile = None) -> None:
+    """Say what is configured, what works and what is missing."""
+    from cortex.doctor import examine
+
+    if not asyncio.run(examine(load_config(config))):
+        raise Exit(1)
+
+
+def main() -> None:
+    try:
+        app(prog_name="cortex")
+    except CortexError as error:
+        sys.exit(error.message)

@@ -1,0 +1,89 @@
+"""`cortex doctor`: what is configured, whether it works, and what is missing."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
+
+from cortex.report import local_model_note, row, summary
+from functions.composition import tool_registry
+from shared.config import Config
+from shared.errors import CortexError
+from shared.llm.providers.local_process import NOT_INSTALLED
+from shared.principal import SYSTEM_TENANT
+from shared.storage.store import open_store
+from shared.tools.tool import ToolFailed
+
+OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"
+CONNECT_SECONDS = 5
+Finding = tuple[str, str]
+
+
+async def examine(config: Config) -> bool:
+    """Print the findings, and return whether Cortex would work. No model is called."""
+    logging.disable(logging.ERROR)  # Whatever fails is a finding.
+    print("Configured")
+    for label, text in summary(config).items():
+        print(row(label, text))
+    print("Checks")
+    healthy = True
+    for check in (_settings, _store, _providers, _tool_servers):
+        async for verdict, text in check(config):
+            print(row(verdict, text), flush=True)
+            healthy &= verdict != PROBLEM
+    return healthy
+
+
+async def _settings(config: Config) -> AsyncIterator[Finding]:
+    for warning in config.warnings:
+        yield WARNING, warning
+    if note := local_model_note(config):
+        yield PROBLEM if note == NOT_INSTALLED else WARNING, note
+    if not config.api_keys:
+        yield WARNING, "CORTEX_API_KEY is not set. It is needed to serve other machines."
+
+
+async def _store(config: Config) -> AsyncIterator[Finding]:
+    try:
+        store = open_store(config)
+        try:
+            await store.documents.upsert(f"{SYSTEM_TENANT}/doctor", "probe", {}, ttl=60)
+            await store.blobs.put(f"{SYSTEM_TENANT}/doctor", b"")
+            await store.blobs.delete(f"{SYSTEM_TENANT}/doctor")
+        finally:
+            await store.close()
+    except CortexError as error:
+        yield PROBLEM, error.message
+    else:
+        yield OK, "The store can be written."
+
+
+async def _providers(config: Config) -> AsyncIterator[Finding]:
+    endpoints = (e for model in config.served_models.values() for e in model.all_endpoints())
+    urls = [urlsplit(endpoint.url) for endpoint in endpoints if endpoint.url]
+    addresses = {(u.hostname, u.port or (443 if u.scheme == "https" else 80)): None for u in urls}
+    for host, port in addresses:
+        try:
+            _, writer = await asyncio.wait_for(asyncio.open_connection(host, port), CONNECT_SECONDS)
+        except OSError as error:
+            yield (
+                PROBLEM,
+                f"{host}:{port} cannot be reached directly: {error.strerror or 'timed out'}.",
+            )
+        else:
+            writer.close()
+            yield OK, f"{host}:{port} accepts connections. Its key was not tried."
+
+
+async def _tool_servers(config: Config) -> AsyncIterator[Finding]:
+    registry = tool_registry(config)
+    try:
+        for source in registry.sources:
+            try:
+                tools = ", ".join(f"{t.spec.name} ({t.effect})" for t in await source.tools())
+            except ToolFailed as error:
+                yield PROBLEM, str(error)
+            else:
+                yield OK, f"Tool server '{source.name}' offers {tools or 'no tools'}."
+    finally:
+        await registry.close()

@@ -1,0 +1,110 @@
+"""The one-process host: the app, the worker and the sweep on one event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
+
+from fastapi import FastAPI
+from filelock import FileLock, Timeout
+
+from cortex.worker import EmbeddedWorker
+from functions.api.app import build_app
+from functions.composition import compose
+from functions.durable_scheduler import DurableScheduler
+from orchestrators import ACTIVITIES, ORCHESTRATORS
+from shared.config import Config
+from shared.errors import ConfigError, CortexError, Unavailable
+from shared.runs.sweep import sweep
+from shared.services import Services
+from shared.storage.store import data_folder
+
+logger = logging.getLogger("cortex")
+SWEEPS_PER_LEASE = 3
+
+
+class Host:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.app = build_app(self.services, self._lifespan)
+        self._services: Services | None = None
+        self._starting = asyncio.Lock()
+        self._started = AsyncExitStack()
+
+    def log_warnings(self) -> None:
+        for warning in self.config.warnings:
+            logger.warning("%s", warning)
+
+    async def services(self) -> Services:
+        """Starts the host if need be: an app that is mounted in another gets no lifespan."""
+        if not self._services:
+            async with self._starting:
+                self._services = self._services or await self._start()
+        return self._services
+
+    def end_streams(self) -> None:
+        if self._services:
+            self._services.runs.stop_following()
+
+    async def stop(self) -> None:
+        self.end_streams()
+        await self._started.aclose()
+        self._services, self._starting = None, asyncio.Lock()
+
+    @asynccontextmanager
+    async def _lifespan(self, _app: FastAPI) -> AsyncIterator[None]:
+        await self.services()
+        try:
+            yield
+        finally:
+            await self.stop()
+
+    async def _start(self) -> Services:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(_sole_server(self.config))
+            parts = await stack.enter_async_context(AsyncExitStack())  # Closed after the worker.
+            worker = EmbeddedWorker()
+            stack.push_async_callback(worker.stop)
+            services = compose(self.config, DurableScheduler(worker.client))
+            parts.push_async_callback(services.close)
+            stack.push_async_callback(services.steps.drain)
+            stack.callback(worker.refuse_new_work)
+            worker.start(ORCHESTRATORS, {a.__name__: partial(a, services) for a in ACTIVITIES})
+            try:
+                await sweep(services.runs, self.config.lease_seconds, restart=True)
+            except Unavailable as error:
+                raise ConfigError(f"The store cannot be used. {error}") from None
+            services.router.warm_up()
+            stack.callback(asyncio.create_task(self._keep_sweeping(services)).cancel)
+            self._started = stack.pop_all()
+        return services
+
+    async def _keep_sweeping(self, services: Services) -> None:
+        while True:
+            await asyncio.sleep(self.config.lease_seconds / SWEEPS_PER_LEASE)
+            try:
+                await sweep(services.runs, self.config.lease_seconds)
+            except CortexError as error:
+                logger.warning("The sweep failed: %s", error)
+            except Exception:
+                logger.exception("The sweep met a fault in Cortex.")
+
+
+@contextmanager
+def _sole_server(config: Config) -> Iterator[None]:
+    """A server voids all leases as it starts, so two must never share a folder."""
+    folder = data_folder(config)
+    lock = FileLock(folder / "serve.lock", thread_local=False)
+    advice = "choose another with CORTEX_DATA_DIR"
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        message = f"Another Cortex is using the data folder {folder}. Stop it, or {advice}."
+        raise ConfigError(message) from None
+    except OSError as error:
+        raise ConfigError(f"The data folder {folder}: {error.strerror}; {advice}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""The ASGI app, the composition root, and the Azure Functions triggers."""

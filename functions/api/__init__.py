@@ -1,0 +1,1 @@
+"""The ASGI app: one thin router per wire contract."""

@@ -1,0 +1,34 @@
+"""The ASGI app that both hosts serve."""
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.types import Lifespan
+
+from functions.api import chat, models, runs
+from functions.api.errors import handle_errors
+from shared.services import Services
+
+ROUTERS = [chat.route, models.route, runs.route]
+# The paths above, as the route templates that the Function app registers.
+FUNCTION_ROUTES = {"v1": "v1/{*path}", "healthcheck": "healthcheck"}
+
+
+def build_app(
+    services: Callable[[], Awaitable[Services]], lifespan: Lifespan[FastAPI] | None = None
+) -> FastAPI:
+    """`services` is awaited by each request, because Azure Functions runs no lifespan."""
+    app = FastAPI(title="Cortex", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    app.state.services = services
+    for router in ROUTERS:
+        app.router.routes += router.routes
+    app.add_route("/healthcheck", _healthcheck, ["GET"])
+    handle_errors(app)
+    return app
+
+
+async def _healthcheck(request: Request) -> PlainTextResponse:
+    await request.app.state.services()  # An instance whose config is wrong is not healthy.
+    return PlainTextResponse("OK")

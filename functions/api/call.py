@@ -1,0 +1,96 @@
+"""What every route starts from: the services, the caller and the body."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from hashlib import sha256
+
+import orjson
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from functions.api.access import authenticate
+from shared.errors import InvalidRequest, TooLarge
+from shared.llm.conversation import Json
+from shared.principal import Principal
+from shared.services import Services
+
+MAX_NESTING = 100
+
+
+@dataclass(slots=True)
+class Call:
+    request: Request
+    services: Services
+    principal: Principal
+    reply_headers: dict[str, str]  # Sent with an error too.
+
+    async def json(self) -> Json:
+        raw = (await self._body()).removeprefix(b"\xef\xbb\xbf")
+        try:
+            body = orjson.loads(raw)
+        except orjson.JSONDecodeError as error:
+            raise InvalidRequest(f"body: is not valid JSON: {error}", code="invalid_json") from None
+        if not isinstance(body, dict):
+            raise InvalidRequest("body: should be a JSON object")
+        if raw.count(b"{") + raw.count(b"[") > MAX_NESTING and _nests_too_deeply(body):
+            raise InvalidRequest(f"body: is nested more than {MAX_NESTING} levels deep")
+        return body
+
+    def idempotency(self, body: Json) -> tuple[str | None, str | None]:
+        """The request's key, and a fingerprint of what it asks for."""
+        if not (key := self.request.headers.get("idempotency-key")):
+            return None, None
+        return key, sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+    async def _body(self) -> bytes:
+        limit = self.services.config.max_body_bytes
+        pieces, size = [], 0
+        try:
+            async for piece in self.request.stream():
+                size += len(piece)
+                if size <= limit:
+                    pieces.append(piece)
+                elif size > 4 * limit:
+                    # Until here the rest is read and dropped: a client still sending would
+                    # otherwise see a reset in place of the error.
+                    break
+        except ClientDisconnect:
+            raise InvalidRequest("body: the connection closed before its end") from None
+        if size > limit:
+            raise TooLarge(f"body: is over the limit of {limit} bytes (max_body_bytes)")
+        return b"".join(pieces)
+
+
+def _nests_too_deeply(body: Json) -> bool:
+    level: list[Json | list[object]] = [body]
+    for _ in range(MAX_NESTING):
+        children = (
+            c for node in level for c in (node.values() if isinstance(node, dict) else node)
+        )
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return False
+    return True
+
+
+Handler = Callable[[Call], Awaitable[Response]]
+
+
+class Routes:
+    """Routes that check the caller first, and read their own bodies to limit and relay them."""
+
+    def __init__(self) -> None:
+        self.routes: list[Route] = []
+
+    def __call__(self, method: str, path: str) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            async def endpoint(request: Request) -> Response:
+                services = await request.app.state.services()
+                call = Call(request, services, authenticate(request, services.config), {})
+                request.state.reply_headers = call.reply_headers
+                return await handler(call)
+
+            self.routes.append(Route(path, endpoint, methods=[method], name=handler.__name__))
+            return handler
+
+        return register

@@ -1,0 +1,108 @@
+"""JSON and event-stream responses, and noticing that the caller has gone."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
+from typing import Any
+
+import orjson
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from shared.errors import CortexError
+
+logger = logging.getLogger("cortex.api")
+HEARTBEAT_SECONDS = 10.0
+STREAM_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+
+
+class JsonResponse(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return orjson.dumps(content)
+
+
+class CallerGone(CortexError):
+    status = 499
+    code = "client_closed_request"
+
+
+class WhileConnected:
+    """Cancels its block when the caller disconnects. The request's body must have been read."""
+
+    def __init__(self, receive: Receive) -> None:
+        self._receive = receive
+        self._gone = False
+
+    async def __aenter__(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        self._task = task
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        self._watcher.cancel()
+        if self._gone and self._task.uncancel() == 0 and raised is asyncio.CancelledError:
+            raise CallerGone("The caller disconnected.")
+
+    async def _watch(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self._gone = True
+        self._task.cancel()
+
+
+class EventStream(Response):
+    """Sends each piece before it asks for the next, so a slow reader slows the source."""
+
+    media_type = "text/event-stream"
+
+    def __init__(
+        self,
+        pieces: AsyncGenerator[bytes, None],
+        headers: Mapping[str, str],
+        heartbeat: Callable[[], bytes],
+        error: Callable[[CortexError], bytes],
+    ) -> None:
+        self.status_code = 200
+        self.background = None
+        self.init_headers({**STREAM_HEADERS, **headers})
+        self._pieces = pieces
+        self._heartbeat = heartbeat
+        self._error = error
+        self._quiet = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        beating = asyncio.create_task(self._beat(send))
+        ending = b""
+        try:
+            async with WhileConnected(receive), aclosing(self._pieces) as pieces:
+                await send(
+                    {"type": "http.response.start", "status": 200, "headers": self.raw_headers}
+                )
+                async for piece in pieces:
+                    if piece:
+                        self._quiet = False
+                        await send({"type": "http.response.body", "body": piece, "more_body": True})
+        except CallerGone:
+            return
+        except CortexError as error:
+            logger.warning("A stream ended in an error: %s", error)
+            ending = self._error(error)
+        except Exception:
+            logger.exception("A stream met a fault in Cortex.")
+            ending = self._error(CortexError("The stream met a fault in Cortex."))
+        finally:
+            beating.cancel()
+        await send({"type": "http.response.body", "body": ending})
+
+    async def _beat(self, send: Send) -> None:
+        while True:
+            self._quiet = True
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            if self._quiet:
+                await send(
+                    {"type": "http.response.body", "body": self._heartbeat(), "more_body": True}
+                )

@@ -1,0 +1,42 @@
+"""`Scheduler` on a Durable Task client, which is what both hosts have."""
+
+import asyncio
+from collections.abc import Awaitable
+
+import grpc
+from durabletask.client import AsyncTaskHubGrpcClient
+
+from orchestrators.epochs import WAKE
+from shared.errors import Unavailable
+from shared.runs.scheduler import Epoch
+
+TIMEOUT_SECONDS = 10
+
+
+class DurableScheduler:
+    def __init__(self, client: AsyncTaskHubGrpcClient) -> None:
+        self._client = client
+
+    async def start(self, workflow: str, epoch: Epoch) -> None:
+        call = self._client.schedule_new_orchestration(
+            workflow, input=epoch, instance_id=_id(epoch)
+        )
+        await _send(call, harmless=grpc.StatusCode.ALREADY_EXISTS)
+
+    async def wake(self, epoch: Epoch) -> None:
+        call = self._client.raise_orchestration_event(_id(epoch), WAKE)
+        await _send(call, harmless=grpc.StatusCode.NOT_FOUND)
+
+
+def _id(epoch: Epoch) -> str:
+    return f"{epoch['run']}.{epoch['number']}"
+
+
+async def _send(call: Awaitable[object], harmless: grpc.StatusCode) -> None:
+    try:
+        await asyncio.wait_for(call, TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise Unavailable("The scheduler did not answer.") from None
+    except grpc.aio.AioRpcError as error:
+        if error.code() != harmless:
+            raise Unavailable(f"The scheduler failed: {error.code().name}.") from error

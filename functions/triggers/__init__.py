@@ -1,0 +1,1 @@
+"""Azure Functions triggers. Only this package imports the Functions SDKs."""

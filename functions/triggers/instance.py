@@ -1,0 +1,42 @@
+"""One Function instance's services, made at the first invocation: importing does no I/O."""
+
+import logging
+
+from azure.durable_functions import DurableFunctionsClient
+
+from functions.composition import compose
+from functions.durable_scheduler import DurableScheduler
+from shared.config import load_config
+from shared.errors import ConfigError
+from shared.services import Services
+
+logger = logging.getLogger("cortex")
+
+
+class Instance:
+    def __init__(self) -> None:
+        self._binding: str | None = None
+        self._services: Services | None = None
+
+    def bind(self, durable_client: str) -> None:
+        """Keep the raw binding: the SDK's own client is closed before a streamed body runs."""
+        self._binding = durable_client
+
+    async def services(self) -> Services:
+        if not self._services:
+            assert self._binding, "every trigger binds the Durable client first"
+            try:
+                config = load_config()
+                scheduler = DurableScheduler(DurableFunctionsClient(self._binding))
+                self._services = compose(config, scheduler)
+            except ConfigError as error:
+                logger.error("%s", error)  # Not for callers, who have not been checked yet.
+                raise ConfigError("Cortex is misconfigured. The app's log has the cause.") from None
+            logger.setLevel(config.log_level.upper())
+            for warning in config.warnings:
+                logger.warning("%s", warning)
+            self._services.router.warm_up()
+        return self._services
+
+
+instance = Instance()

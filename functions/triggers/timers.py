@@ -1,0 +1,17 @@
+"""Timer triggers."""
+
+from azure.functions import Blueprint, TimerRequest
+
+from functions.triggers.instance import instance
+from shared.runs.sweep import sweep
+
+blueprint = Blueprint()
+
+
+@blueprint.function_name("sweep")
+@blueprint.timer_trigger(arg_name="timer", schedule="*/30 * * * * *", use_monitor=False)
+@blueprint.generic_input_binding(arg_name="client", type="durableClient")
+async def sweep_runs(timer: TimerRequest, client: str) -> None:
+    instance.bind(client)
+    services = await instance.services()
+    await sweep(services.runs, services.config.lease_seconds)

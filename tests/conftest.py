@@ -1,0 +1,49 @@
+import sys
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cortex import TOOL_SERVER
+from tests.support.emulators import run_emulators
+from tests.support.loopback import serving
+from tests.support.processes import Process, accepts, free_port
+from tests.support.provider import Provider
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def provider():
+    provider = Provider()
+    with serving(provider.handle) as provider.url:
+        yield provider
+
+
+@pytest.fixture(scope="session")
+def emulators(tmp_path_factory):
+    with run_emulators(tmp_path_factory.mktemp("emulators")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """The tool server over both network transports, with the ledger of its calls."""
+    folder = tmp_path_factory.mktemp("shop")
+    ledger, ports = folder / "ledger", {"sse": free_port(), "streamable-http": free_port()}
+    with ExitStack() as stack:
+        for transport, port in ports.items():
+            command = [sys.executable, TOOL_SERVER, ledger, transport, port]
+            process = stack.enter_context(Process(command, folder / f"{transport}.log"))
+            process.wait_until(lambda port=port: accepts(port))
+            stack.callback(process.kill)
+        yield SimpleNamespace(
+            ledger=ledger,
+            sse={"transport": "sse", "url": f"http://127.0.0.1:{ports['sse']}/sse"},
+            http={
+                "transport": "streamable_http",
+                "url": f"http://127.0.0.1:{ports['streamable-http']}/mcp",
+            },
+        )

@@ -1,0 +1,54 @@
+"""Every test in this folder runs on each host."""
+
+import pytest
+
+from tests.support.cortex import KEY, function_app, model, serve, stdio_server
+from tests.support.processes import free_port
+
+
+@pytest.fixture(scope="session", params=["serve", "functions", "functions-twice"])
+def cortex(request, tmp_path_factory, provider, shop):
+    folder = tmp_path_factory.mktemp(request.param)
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    config = {
+        "max_body_bytes": 2_000_000,
+        "models": {
+            "m": model(provider, emulateOpenAIChatModel="public-m", maxTokenLength=9000),
+            "reasoner": model(
+                provider,
+                type="OPENAI-REASONING",
+                params={"model": "gpt-5", "seed": 7},
+                maxReturnTokens=100,
+            ),
+            "no-streams": model(provider, supportsStreaming=False),
+            "impatient": model(provider, timeout_seconds=0.3),
+            "wrong-key": model(provider, headers={"Authorization": "Bearer sk-wrong-0123456789"}),
+            "down": model(provider, url=f"{nowhere}/chat?key=secret-in-the-query"),
+        },
+        "tool_servers": {
+            "shop": shop.http,
+            "sse": shop.sse,
+            "stdio": stdio_server(shop.ledger, env={"GREETING": "hello"}),
+            "hasty": shop.http | {"connection": {"read_timeout_seconds": 1}},
+            "gone": {"transport": "streamable_http", "url": f"{nowhere}/mcp?token=secret-token-1"},
+        },
+        "entityConfig": {
+            "clerk": {"isDefault": True, "instructions": "Be brief.", "tools": ["shop"]},
+            "all": {"tools": ["shop", "SSE", "stdio__*", "hasty__charge", "hasty__lookup"]},
+            "reader": {"tools": ["Shop__Lookup"], "model": "reasoner", "reasoningEffort": "low"},
+            "unlucky": {"tools": ["gone", "shop__lookup"]},
+            "brief": {"tools": ["shop"], "maxRounds": 2},
+            "rushed": {"tools": ["shop"], "timeoutSeconds": 0.2},
+        },
+    }
+    keys = {"CORTEX_API_KEY": f"{KEY}, second-key"}
+    if request.param == "serve":
+        host = serve(folder, config, **keys)
+    else:
+        flags = ["--deliveries", 2] if request.param == "functions-twice" else []
+        stores = request.getfixturevalue("emulators").settings()
+        host = function_app(folder, config, flags=flags, **stores, **keys)
+    with host as cortex:
+        yield cortex
+        assert "Traceback" not in cortex.process.output, cortex.process.output
+        assert "secret-" not in cortex.process.output

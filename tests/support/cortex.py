@@ -1,0 +1,102 @@
+"""Cortex as its users run it: a process, reached through real clients."""
+
+import json
+import sys
+from contextlib import contextmanager
+
+import httpx
+import openai
+
+from tests.support.processes import ROOT, Process, clean_environment, eventually, free_port
+from tests.support.provider import PROVIDER_KEY
+
+KEY = "operator-key-1"
+FUNCTIONS_HOST = ROOT / "tests" / "support" / "functions_host.py"
+TOOL_SERVER = ROOT / "tests" / "support" / "tool_server.py"
+COMMAND = [sys.executable, "-m", "cortex"]
+ENDED = ("completed", "failed", "cancelled")
+
+
+def model(provider, **fields):
+    return {
+        "type": "OPENAI-VISION",
+        "url": f"{provider.url}/v1/chat/completions",
+        "headers": {"Authorization": f"Bearer {PROVIDER_KEY}"},
+        "params": {"model": "stand-in"},
+    } | fields
+
+
+def stdio_server(ledger, **fields):
+    arguments = [str(TOOL_SERVER), str(ledger), "stdio"]
+    return {"transport": "stdio", "command": sys.executable, "args": arguments} | fields
+
+
+def calls_in(ledger, key=""):
+    lines = ledger.read_text().splitlines() if ledger.exists() else []
+    return [line for line in lines if key in line]
+
+
+class Cortex:
+    def __init__(self, process, port, folder, key):
+        self.process, self.port, self.folder = process, port, folder
+        self.url = f"http://127.0.0.1:{port}"
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60)
+        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key or "none", max_retries=0)
+
+    def chat(self, script, model="m", **options):
+        return self.openai.chat.completions.create(model=model, messages=script.messages, **options)
+
+    def agent(self, script, entity=None, **options):
+        extra = {"entityId": entity} if entity else {}
+        return self.chat(script, "cortex-agent", extra_body=extra, **options)
+
+    def start_run(self, script, **fields):
+        response = self.http.post("/v1/runs", json={"input": script.prompt, **fields})
+        assert response.status_code == 202, response.text
+        return response.json()["id"]
+
+    def run(self, run_id):
+        return self.http.get(f"/v1/runs/{run_id}").raise_for_status().json()
+
+    def finished(self, run_id, seconds=30):
+        return eventually(lambda: (run := self.run(run_id))["status"] in ENDED and run, seconds)
+
+    def events(self, run_id, after=None):
+        """Yields each event with its id. A line that the connection cut short is left out."""
+        headers = {"last-event-id": str(after)} if after else {}
+        with self.http.stream("GET", f"/v1/runs/{run_id}/events", headers=headers) as response:
+            response.raise_for_status()
+            fields = {}
+            for line in response.iter_lines():
+                name, _, value = line.partition(": ")
+                fields[name] = value
+                if not line and "data" in fields:
+                    yield json.loads(fields["data"]) | {"id": int(fields.get("id", 0))}
+                    fields = {}
+
+
+def serve(folder, config=None, *, key=KEY, port=None, **env):
+    port = port or free_port()
+    command = [*COMMAND, "serve", "--port", port]
+    return _running(command, folder, port, config, key, env)
+
+
+def function_app(folder, config=None, *, key=KEY, flags=(), app=ROOT, **env):
+    port = free_port()
+    command = [sys.executable, FUNCTIONS_HOST, "start", app, "--port", port, *flags]
+    return _running(command, folder, port, config, key, env)
+
+
+@contextmanager
+def _running(command, folder, port, config, key, env):
+    env = {"CORTEX_DATA_DIR": str(folder / "data"), "CORTEX_API_KEY": key or "", **env}
+    env["TMPDIR"] = str(folder)  # A killed server leaves its socket's folder behind.
+    if config is not None:
+        (folder / "config.json").write_text(json.dumps(config, indent=1))
+        env["CORTEX_CONFIG_FILE"] = str(folder / "config.json")
+    log = folder / f"cortex-{port}.log"
+    with Process(command, log, cwd=folder, env=clean_environment(**env)) as process:
+        cortex = Cortex(process.wait_for("listening on"), port, folder, key)
+        with cortex.http, cortex.openai:
+            yield cortex

@@ -1,0 +1,62 @@
+"""Azurite and cosmosdb-server, installed from npm and started on loopback."""
+
+import subprocess
+from base64 import b64encode
+from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+from tests.support.processes import (
+    ROOT,
+    Process,
+    accepts,
+    clean_environment,
+    free_port,
+    missing,
+    program,
+)
+
+HOME = ROOT / "tests" / "emulators"
+AZURITE = HOME / "node_modules" / ".bin" / "azurite-blob"
+KEY = b64encode(b"only for the emulators").decode()
+
+
+@dataclass
+class Emulators:
+    cosmos_port: int
+    blob_port: int
+
+    def settings(self):
+        """For a database and a container that nothing else uses."""
+        name = uuid4().hex
+        return {
+            "CORTEX_COSMOS_ENDPOINT": f"http://127.0.0.1:{self.cosmos_port}",
+            "CORTEX_COSMOS_KEY": KEY,
+            "CORTEX_COSMOS_DATABASE": name,
+            "CORTEX_BLOB_CONNECTION_STRING": (
+                f"DefaultEndpointsProtocol=http;AccountName=cortex;AccountKey={KEY};"
+                f"BlobEndpoint=http://127.0.0.1:{self.blob_port}/cortex"
+            ),
+            "CORTEX_BLOB_CONTAINER": name,
+        }
+
+
+@contextmanager
+def run_emulators(folder):
+    node = program("node")
+    if not AZURITE.exists():
+        flags = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
+        done = subprocess.run([program("npm"), "install", *flags], cwd=HOME, capture_output=True)
+        if done.returncode:
+            missing(f"the emulators, which npm could not install: {done.stderr[-500:]}")
+    ports = Emulators(free_port(), free_port())
+    azurite = [node, AZURITE, "--blobHost", "127.0.0.1", "--blobPort", ports.blob_port]
+    azurite += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+    accounts = clean_environment(AZURITE_ACCOUNTS=f"cortex:{KEY}")
+    with (
+        Process([node, HOME / "cosmos.js", ports.cosmos_port], folder / "cosmos.log") as cosmos,
+        Process(azurite, folder / "azurite.log", cwd=folder, env=accounts) as blobs,
+    ):
+        cosmos.wait_for("listening")
+        blobs.wait_until(lambda: accepts(ports.blob_port))
+        yield ports

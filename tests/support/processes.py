@@ -1,0 +1,98 @@
+"""Starting programs for tests, and waiting for things."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+FOREIGN = ("CORTEX_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GOOGLE_", "DEFAULT_MODEL_NAME")
+
+
+def clean_environment(**extra):
+    """Without the developer's own keys, so that no test reaches a cloud."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(FOREIGN) and not name.endswith("_API_KEY")
+    }
+    return kept | {"HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONUNBUFFERED": "1"} | extra
+
+
+def missing(what):
+    """A user's machine may lack it. CI may not."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+def program(name):
+    return shutil.which(name) or missing(name)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return result
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Process:
+    def __init__(self, command, log, *, cwd=None, env=None):
+        self.log = Path(log)
+        with self.log.open("wb") as output:
+            self.popen = subprocess.Popen(
+                [str(part) for part in command],
+                cwd=cwd,
+                env=env or clean_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, ready, seconds=60):
+        try:
+            eventually(lambda: ready() or self.popen.poll() is not None, seconds)
+            assert self.popen.poll() is None
+        except AssertionError:
+            self.kill()
+            raise AssertionError(f"it did not start:\n{self.output}") from None
+        return self
+
+    def wait_for(self, text, seconds=60):
+        return self.wait_until(lambda: text in self.output, seconds)
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+    def stop(self):
+        self.popen.terminate()
+        try:
+            return self.popen.wait(20)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise

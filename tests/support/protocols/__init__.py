@@ -1,0 +1,1 @@
+"""What the stand-in provider checks and says, one module per protocol."""

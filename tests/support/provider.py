@@ -1,0 +1,127 @@
+"""A scripted model provider that refuses what the real one would."""
+
+import asyncio
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from aiohttp import web
+
+from tests.support.protocols import chat
+from tests.support.published import Rejected
+
+PROVIDER_KEY = "sk-stand-in-0123456789"
+
+
+@dataclass
+class Say:
+    """One answer. With `hold`, a stream waits after its first word until that is set."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)  # (name, arguments)
+    finish: str | None = None
+    pause: float = 0
+    hold: threading.Event | None = None
+    cut_off: bool = False
+
+    def words(self):
+        return re.findall(r"\s*\S+", self.text)
+
+    def call_texts(self):
+        return [
+            (f"call_{uuid4().hex[:9]}", name, args if isinstance(args, str) else json.dumps(args))
+            for name, args in self.calls
+        ]
+
+
+@dataclass
+class Raw:
+    status: int
+    body: bytes
+    content_type: str = "application/json"
+    headers: dict = field(default_factory=dict)
+
+
+def fail(status, message="It went wrong.", **headers):
+    body = json.dumps({"error": {"message": message, "type": "error", "code": None}}).encode()
+    return Raw(status, body, headers={k.replace("_", "-"): v for k, v in headers.items()})
+
+
+@dataclass
+class Script:
+    """Turn n answers a conversation that holds n answers. A list gives one item a request."""
+
+    turns: tuple
+    prompt: str = field(default_factory=lambda: f"script-{uuid4().hex}")
+    requests: list = field(default_factory=list)
+    turns_asked: list = field(default_factory=list)
+    abandoned: int = 0
+
+    @property
+    def messages(self):
+        return [{"role": "user", "content": self.prompt}]
+
+    def answer(self, body, turn):
+        self.requests.append(body)
+        self.turns_asked.append(turn)
+        answer = self.turns[min(turn, len(self.turns) - 1)]
+        if isinstance(answer, list):
+            answer = answer[min(self.turns_asked.count(turn), len(answer)) - 1]
+        return Say(answer) if isinstance(answer, str) else answer
+
+
+class Provider:
+    def __init__(self):
+        self.url = None
+        self._scripts = {}
+
+    def script(self, *turns):
+        script = Script(turns)
+        self._scripts[script.prompt] = script
+        return script
+
+    async def handle(self, request):
+        protocol = chat
+        if request.headers.get("authorization") != f"Bearer {PROVIDER_KEY}":
+            given = request.headers.get("authorization")
+            return web.json_response({"error": {"message": f"Bad key: {given}"}}, status=401)
+        text = await request.text()
+        body = json.loads(text)
+        try:
+            protocol.check_request(body)
+        except Rejected as error:
+            return web.json_response({"error": {"message": f"Rejected: {error}"}}, status=400)
+        named = re.search(r"script-[0-9a-f]{32}", text)
+        script = self._scripts[named[0]] if named else Script(("Hello.",))
+        answer = script.answer(body, protocol.turn(body))
+        try:
+            if isinstance(answer, Raw):
+                headers = {"content-type": answer.content_type, **answer.headers}
+                return web.Response(status=answer.status, body=answer.body, headers=headers)
+            if body.get("stream"):
+                return await _stream(request, protocol.stream(body, answer), answer)
+            await _wait(answer)
+            return web.json_response(protocol.plain(body, answer))
+        except (asyncio.CancelledError, ConnectionError):
+            script.abandoned += 1
+            raise
+
+
+async def _stream(request, pieces, answer):
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    for index, piece in enumerate(pieces):
+        await response.write(piece)
+        if index == 0:
+            await _wait(answer)
+            if answer.cut_off:
+                break
+        await asyncio.sleep(answer.pause)
+    return response
+
+
+async def _wait(answer):
+    while answer.hold and not answer.hold.is_set():  # noqa: ASYNC110
+        await asyncio.sleep(0.01)

@@ -1,0 +1,69 @@
+"""An MCP server on the official SDK that notes each call it gets in a file.
+
+python tool_server.py LEDGER stdio|sse|streamable-http [PORT]
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+server = MCPServer("shop", log_level="ERROR")
+READ = ToolAnnotations(read_only_hint=True)
+
+
+async def noted(tool, key, seconds=0.0, until=""):
+    with Path(sys.argv[1]).open("a") as ledger:
+        ledger.write(f"{tool} {key}\n")
+    await asyncio.sleep(seconds)
+    while until and not Path(until).exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    return f"{tool} {key} done"
+
+
+@server.tool(annotations=READ)
+async def lookup(key: str, seconds: float = 0, until: str = "") -> str:
+    """Look up an order."""
+    return await noted("lookup", key, seconds, until)
+
+
+@server.tool(annotations=ToolAnnotations(idempotent_hint=True))
+async def label(key: str, seconds: float = 0, until: str = "") -> str:
+    """Label an order."""
+    return await noted("label", key, seconds, until)
+
+
+@server.tool()
+async def charge(key: str, seconds: float = 0, until: str = "") -> str:
+    """Charge for an order."""
+    return await noted("charge", key, seconds, until)
+
+
+@server.tool()
+async def crash(key: str) -> str:
+    """Take the call, then die."""
+    await noted("crash", key)
+    os._exit(1)
+
+
+@server.tool(annotations=READ)
+async def refuse() -> str:
+    raise ToolError("out of stock")
+
+
+@server.tool(name="dump.all", annotations=READ)
+async def dump(size: int) -> str:
+    return "é" * size
+
+
+@server.tool(annotations=READ)
+async def variable(name: str) -> str:
+    return os.environ.get(name, "unset")
+
+
+if __name__ == "__main__":
+    server.run(sys.argv[2], **({"port": int(sys.argv[3])} if sys.argv[3:] else {}))
