@@ -30,7 +30,7 @@ class Host:
         self.app = build_app(self.services, self._lifespan)
         self._services: Services | None = None
         self._starting = asyncio.Lock()
-        self._started = AsyncExitStack()
+        self._life: asyncio.Task[None] | None = None
 
     def log_warnings(self) -> None:
         for warning in self.config.warnings:
@@ -48,9 +48,9 @@ class Host:
             self._services.runs.stop_following()
 
     async def stop(self) -> None:
-        self.end_streams()
-        await self._started.aclose()
-        self._services, self._starting = None, asyncio.Lock()
+        if life := self._life:
+            life.cancel()
+            await asyncio.wait([life])
 
     @asynccontextmanager
     async def _lifespan(self, _app: FastAPI) -> AsyncIterator[None]:
@@ -76,9 +76,19 @@ class Host:
             except Unavailable as error:
                 raise ConfigError(f"The store cannot be used. {error}") from None
             services.router.warm_up()
-            stack.callback(asyncio.create_task(self._keep_sweeping(services)).cancel)
-            self._started = stack.pop_all()
+            self._life = asyncio.create_task(self._live(services, stack.pop_all()))
+        await asyncio.sleep(0)  # A task that is cancelled before its first step cleans up nothing.
         return services
+
+    async def _live(self, services: Services, started: AsyncExitStack) -> None:
+        """Stops the host when cancelled, as it also is when the event loop closes."""
+        try:
+            await self._keep_sweeping(services)
+        finally:
+            self.end_streams()
+            self._life = None
+            await started.aclose()
+            self._services, self._starting = None, asyncio.Lock()
 
     async def _keep_sweeping(self, services: Services) -> None:
         while True:

@@ -182,7 +182,9 @@ class SqliteDocuments:
 
     def _connect(self) -> sqlite3.Connection:
         if not self._connection:
-            connection = sqlite3.connect(self._file, LOCK_WAIT_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                self._file, timeout=LOCK_WAIT_SECONDS, isolation_level=None
+            )
             try:
                 connection.executescript(SCHEMA)
             except sqlite3.Error:

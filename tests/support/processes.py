@@ -20,6 +20,7 @@ def clean_environment(**extra):
         for name, value in os.environ.items()
         if not name.startswith(FOREIGN) and not name.endswith("_API_KEY")
     }
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # It would triple every start-up.
     return kept | {"HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONUNBUFFERED": "1"} | extra
 
 

@@ -1,0 +1,166 @@
+"""The processes that `agent.py` starts beside Cortex: its stand-ins and its two baselines."""
+
+import argparse
+import asyncio
+import json
+import re
+from typing import Annotated, TypedDict
+from uuid import uuid4
+
+from aiohttp import web
+
+from benchmarks.harness import cpu_ms
+
+QUESTION = re.compile(rb"until=(\d+) pid=(\d+) wait=([\d.]+)")
+
+
+def stand_in():
+    """A model that calls a tool until it has `until` results, noting its caller's CPU each time."""
+    samples = []
+
+    async def model(request):
+        body = await request.read()
+        until, pid, wait = QUESTION.search(body).groups()
+        samples.append(cpu_ms(int(pid)))
+        await asyncio.sleep(float(wait))
+        results = len(re.findall(rb'"role": ?"tool"', body))
+        function = {"name": "shop__lookup", "arguments": '{"key": "order"}'}
+        call = {"index": 0, "id": f"call_{results}", "type": "function", "function": function}
+        delta = {"tool_calls": [call]} if results < int(until) else {"content": "Done."}
+        chunk = json.dumps({"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]})
+        return web.Response(
+            text=f"data: {chunk}\n\ndata: [DONE]\n\n", content_type="text/event-stream"
+        )
+
+    async def take_samples(_):
+        taken, samples[:] = samples[:], []
+        return web.json_response(taken)
+
+    async def echo(_):
+        return web.json_response({"text": "lookup order done"})
+
+    app = web.Application(client_max_size=2**26)
+    app.add_routes(
+        [web.post("/model", model), web.get("/samples", take_samples), web.post("/echo", echo)]
+    )
+    return app
+
+
+def http_client():
+    import httpx
+    from httpx_aiohttp import AiohttpTransport
+
+    return httpx.AsyncClient(transport=AiohttpTransport(), timeout=60)
+
+
+def serving(run):
+    async def handle(request):
+        await run(**await request.json())
+        return web.json_response({})
+
+    app = web.Application()
+    app.router.add_post("/run", handle)
+    return app
+
+
+async def bare(upstream):
+    """An orchestration on Cortex's scheduler and worker, whose activities make one HTTP call."""
+    from cortex.worker import EmbeddedWorker
+
+    http, worker, finished = http_client(), EmbeddedWorker(), {}
+
+    def loop(context, task):
+        for step in range(task["steps"], 0, -1):
+            yield context.call_activity("call", input={"id": task["id"], "left": step - 1})
+
+    async def call(task):
+        answer = (await http.post(f"{upstream}/echo", json=task)).json()
+        if not task["left"]:
+            finished.pop(task["id"]).set()
+        return answer
+
+    async def run(steps, question):
+        task = {"id": uuid4().hex, "steps": steps}
+        done = finished[task["id"]] = asyncio.Event()
+        await worker.client.schedule_new_orchestration("loop", input=task)
+        await done.wait()
+
+    worker.start([loop], {"call": call})
+    app = serving(run)
+    app.on_cleanup.append(lambda _: worker.stop())
+    return app
+
+
+async def langgraph(upstream, database):
+    """The same loop as a graph that saves each step before the next. Its tool is one HTTP call."""
+    import aiosqlite
+    from langchain_core.messages import convert_to_openai_messages
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+    from langgraph.graph import END, START, StateGraph, add_messages
+
+    http, connection = http_client(), await aiosqlite.connect(database)
+
+    class State(TypedDict):
+        messages: Annotated[list, add_messages]
+
+    async def model(state):
+        body = {"messages": convert_to_openai_messages(state["messages"])}
+        line = (await http.post(f"{upstream}/model", json=body)).text.partition("\n")[0]
+        delta = json.loads(line.removeprefix("data: "))["choices"][0]["delta"]
+        return {"messages": [{"role": "assistant", "content": "", **delta}]}
+
+    async def tool(state):
+        (call,) = state["messages"][-1].tool_calls
+        text = (await http.post(f"{upstream}/echo", json=call["args"])).json()["text"]
+        return {"messages": [{"role": "tool", "tool_call_id": call["id"], "content": text}]}
+
+    builder = (
+        StateGraph(State)
+        .add_node(model)
+        .add_node(tool)
+        .add_edge(START, "model")
+        .add_edge("tool", "model")
+    )
+    builder.add_conditional_edges(
+        "model", lambda s: "tool" if s["messages"][-1].tool_calls else END
+    )
+    graph = builder.compile(checkpointer=AsyncSqliteSaver(connection))
+
+    async def run(steps, question):
+        settings = {"configurable": {"thread_id": uuid4().hex}, "recursion_limit": steps + 1}
+        await graph.ainvoke({"messages": [("user", question)]}, settings, durability="sync")
+
+    app = serving(run)
+    app.on_cleanup.append(lambda _: connection.close())
+    return app
+
+
+def tools(port):
+    from mcp.server import MCPServer
+
+    server = MCPServer("shop", log_level="ERROR")
+
+    @server.tool()
+    async def lookup(key: str) -> str:
+        return f"lookup {key} done"
+
+    server.run("streamable-http", port=port)
+
+
+if __name__ == "__main__":
+    import uvloop
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("part")
+    parser.add_argument("arguments", nargs="*")
+    parser.add_argument("--port", type=int)
+    args = parser.parse_args()
+    if args.part == "tools":
+        tools(args.port)
+    else:
+        app = {"stand-in": stand_in, "bare": bare, "langgraph": langgraph}[args.part](
+            *args.arguments
+        )
+        web.run_app(
+            app, host="127.0.0.1", port=args.port, loop=uvloop.new_event_loop(), access_log=None
+        )

@@ -1,0 +1,126 @@
+"""Two Function instances on one scheduler and one store."""
+
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from uuid import uuid4
+
+import pytest
+
+from tests.support.cortex import ENDED, FUNCTIONS_HOST, calls_in, function_app
+from tests.support.processes import Process, eventually, free_port
+from tests.support.provider import Say, fail
+
+
+@pytest.fixture
+def start_instance(tmp_path, config, emulators):
+    settings = emulators.settings() | {"CORTEX_LEASE_SECONDS": "3"}
+    with ExitStack() as stack:
+
+        def start_scheduler():
+            port = free_port()
+            command = [sys.executable, FUNCTIONS_HOST, "scheduler", "--port", port]
+            stack.enter_context(Process(command, tmp_path / f"{port}.log")).wait_for("scheduler on")
+            return port
+
+        shared = start_scheduler()
+
+        def start(own_scheduler=False):
+            flags = [] if own_scheduler else ["--scheduler", shared]
+            instance = stack.enter_context(function_app(tmp_path, config, flags=flags, **settings))
+            stack.callback(instance.process.kill)  # A stopped process ignores anything milder.
+            return instance
+
+        yield start
+
+
+def test_one_instance_streams_the_work_of_the_other(start_instance, provider):
+    hold = threading.Event()
+    script = provider.script(Say("One two", hold=hold))
+    worker = start_instance()
+    run = worker.start_run(script)
+    eventually(lambda: script.requests)  # Before there is another instance to take the step.
+
+    events = start_instance().events(run)
+
+    assert next(e["text"] for e in events if e["type"] == "text.delta") == "One"
+    hold.set()
+    assert [(e["type"], e.get("text")) for e in events if e["type"] != "step.alive"] == [
+        ("text.delta", " two"),
+        ("model.finished", "One two"),
+        ("run.completed", None),
+    ]
+    assert len(script.requests) == 1
+
+
+def test_a_cancellation_on_one_instance_stops_the_call_on_the_other(start_instance, provider):
+    script = provider.script(Say("One two", hold=threading.Event()))
+    run = start_instance().start_run(script)
+    eventually(lambda: script.requests)
+
+    start_instance().http.post(f"/v1/runs/{run}/cancel")
+
+    assert eventually(lambda: script.abandoned) == 1
+
+
+def test_the_survivor_finishes_a_killed_instances_runs(start_instance, provider, shop):
+    key, never = uuid4().hex, threading.Event()
+    scripts = [
+        provider.script([Say("One two", hold=never), "Done."]),
+        provider.script(Say(calls=[("shop__charge", {"key": key, "seconds": 600})]), "Done."),
+    ]
+    victim = start_instance()
+    runs = [victim.start_run(script) for script in scripts]
+    eventually(lambda: scripts[0].requests and calls_in(shop.ledger, key))
+    survivor = start_instance()
+
+    victim.process.kill()
+
+    assert [survivor.finished(run)["output"] for run in runs] == ["Done.", "Done."]
+    assert (calls_in(shop.ledger, key), scripts[1].turns_asked) == ([f"charge {key}"], [0, 1])
+
+
+def test_a_frozen_instance_changes_nothing_when_it_wakes(start_instance, provider, shop, tmp_path):
+    key, thaw, gate = uuid4().hex, threading.Event(), tmp_path / "gate"
+    stale = Say("Stale answer", [("shop__charge", {"key": f"{key}-stale"})], hold=thaw)
+    scripts = [
+        provider.script([stale, "Fresh."]),
+        provider.script(Say(calls=[("shop__charge", {"key": key, "until": str(gate)})]), "Fresh."),
+    ]
+    sleeper = start_instance()
+    runs = [sleeper.start_run(script) for script in scripts]
+    eventually(lambda: scripts[0].requests and calls_in(shop.ledger, key))
+    other = start_instance()
+
+    sleeper.process.popen.send_signal(signal.SIGSTOP)
+    thaw.set()
+    gate.touch()
+    assert [other.finished(run, 60)["output"] for run in runs] == ["Fresh.", "Fresh."]
+    stories = [list(other.events(run)) for run in runs]
+    sleeper.process.popen.send_signal(signal.SIGCONT)
+    other.process.kill()
+    assert sleeper.agent(provider.script("Awake.")).choices[0].message.content == "Awake."
+
+    assert [list(sleeper.events(run)) for run in runs] == stories
+    assert calls_in(shop.ledger, key) == [f"charge {key}"]
+    assert [script.turns_asked for script in scripts] == [[0, 0], [0, 1]]
+
+
+def test_the_sweep_restarts_a_run_that_the_scheduler_lost(start_instance, provider):
+    script = provider.script([fail(429, retry_after="2"), "Found again."])
+    lost = start_instance(own_scheduler=True)
+    run = lost.start_run(script)
+    eventually(lambda: script.requests)
+    lost.process.kill()
+    other = start_instance()
+
+    def swept():
+        other.http.post("/admin/functions/sweep").raise_for_status()
+        return other.run(run)["status"] in ENDED
+
+    eventually(swept)
+
+    events = list(other.events(run))
+    assert events[-1]["output"] == "Found again."
+    assert [event["cause"] for event in events if "epoch" in event] == ["start", "stall"]

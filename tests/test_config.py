@@ -1,0 +1,194 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ruamel.yaml import YAML as YamlReader  # noqa: N811
+
+from cortex import ConfigError, load_config
+from shared.config.environment import KNOWN
+from tests.support.processes import ROOT
+
+YAML = """\
+models:
+  café:
+    type: OPENAI-CHAT
+    deployment: west
+    endpoints:
+      - url: https://${HOST:-example.test}/{{deployment}}
+        headers:
+          api-key: {{KEY}}
+          api-version: 2024-10-21
+entityConfig:
+  clerk:
+    instructions: |
+      Greet {{customer}}.
+      It costs $5, or $${PRICE}.
+"""
+ENVIRON = {"KEY": "a&b<${NOT_EXPANDED}>\n"}
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def load(content, name="cortex.yaml", **environ):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_config(name, environ=environ)
+
+    return load
+
+
+def test_variables_are_expanded_once_and_never_escaped(load):
+    config = load(YAML, **ENVIRON)
+
+    (endpoint,) = config.models["café"].endpoints
+    assert endpoint.url == "https://example.test/west"
+    assert endpoint.headers == {"api-key": "a&b<${NOT_EXPANDED}>", "api-version": "2024-10-21"}
+    instructions = config.entity_config["clerk"].instructions
+    assert instructions == "Greet {{customer}}.\nIt costs $5, or ${PRICE}.\n"
+    assert config.warnings == ()
+    assert "a&b" not in f"{config} {config!r}"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
+    as_json = json.dumps({"entityConfig": {"café": {"name": "é"}}}, indent="\t", ensure_ascii=False)
+
+    for text, name in ((YAML, "cortex.yaml"), (as_json, "config.json")):
+        saved = load(text.replace("\n", newline).encode(encoding), name, **ENVIRON)
+        assert saved.model_dump() == load(text, name, **ENVIRON).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("models:\n\tm: 1", r"cortex.yaml:2: .*Indent with spaces"),
+        ("port: 1\nport: 2", r"cortex.yaml:2: .*duplicate key \"port\"\. Remove"),
+        ("port: 1\nhost: 'a\n\n", r"cortex.yaml:2: .*Close the quote"),
+        ("host: a: b", r"cortex.yaml:1: .*quote a value"),
+        ("- a", r"cortex.yaml:1: should hold `key: value`"),
+        ("\nport: many", r"cortex.yaml:2: port: should be a valid integer"),
+        ("models: [a]", r"cortex.yaml:1: models: should be `key: value` lines"),
+        (
+            "models:\n  m:\n    type: OPENAI-CHATT",
+            r":3: models.m.type: .*Did you mean 'OPENAI-CHAT'",
+        ),
+        ("models:\n  m:\n    typ: OPENAI-CHAT", r":2: models.m.type: is required. Is 'typ' meant"),
+        ("models:\n  m:\n    type: GROQ-CHAT\n    uri: x", r":2: models.m: needs a `url`"),
+        ("models:\n  m:\n    url: ${OPENAI_URl}", r":3: .*OPENAI_URl is not set. Did you mean"),
+        ("\ndefaultModelName: cortex-locl", r":2: defaultModelName: .*Did you mean 'cortex-local'"),
+        ("entityConfig:\n  a:\n    model: gpt", r":3: entityConfig.a.model: there is no model"),
+        ("tool_servers:\n  s:\n    transport: stdio", r":2: tool_servers.s: .* needs a `command`"),
+        ("tool_servers:\n  s:\n    command: a\n    args: b", r":4: .*args: should be a list"),
+        ("tool_servers:\n  s:\n    url: localhost:1", r":3: .*url: should be a URL"),
+        ("tool_servers:\n  s:\n    auth:\n      token_env_var: T", r":4: .*T is not set"),
+        ("host: !env HOST", r":1: YAML tags are not read"),
+    ],
+)
+def test_a_mistake_is_one_line_with_its_place_and_fix(load, content, message):
+    with pytest.raises(ConfigError) as raised:
+        load(content, OPENAI_URL="x")
+
+    assert re.search(message, raised.value.message), raised.value.message
+    assert "\n" not in raised.value.message
+
+
+def test_json_mistakes_have_lines_too(load):
+    with pytest.raises(ConfigError, match=r"c.json:3: is not valid JSON"):
+        load('{\n"port": 1\n"host": "a"}', "c.json")
+    with pytest.raises(ConfigError, match=r"c.json:3: PORT: should be"):
+        load('{\n\t"host": "a",\n\t"PORT": []}', "c.json")
+
+
+def test_what_has_no_effect_is_warned_of_with_the_nearest_key(load):
+    text = "defaultModelNam: a\nentityConfig:\n  a:\n    instrutions: b\n    tools: [shp]\n"
+    text += "tool_servers:\n  shop:\n    command: x\nmongoUri: ${UNSET}"
+
+    warnings = load(text, CORTEX_PROT="1").warnings
+
+    assert [(w.partition(": ")[0], w.rpartition(" ")[2]) for w in warnings] == [
+        ("cortex.yaml:1", "'defaultModelName'?"),
+        ("cortex.yaml:9", "place."),
+        ("cortex.yaml:4", "'instructions'?"),
+        ("cortex.yaml:5", "'shop'?"),
+        ("CORTEX_PROT", "CORTEX_PORT?"),
+    ]
+
+
+def test_the_environment_wins_and_is_named_in_its_mistakes(load):
+    models = json.dumps({"b": {"type": "OPENAI-CHAT", "url": "{{URL}}"}})
+    text = "PORT: 1\ndefaultModelName: ${UNSET}\nmodels: {a: {type: GROQ-CHAT, url: 'http://a'}}"
+
+    config = load(
+        text, CORTEX_PORT="2", CORTEX_MODELS=models, DEFAULT_MODEL_NAME="b", URL="http://b"
+    )
+
+    assert (config.port, list(config.served_models), config.default_model) == (2, ["a", "b"], "b")
+    with pytest.raises(ConfigError, match=r"^CORTEX_PORT: port: should be"):
+        load("", CORTEX_PORT="70000")
+
+
+def test_the_file_is_found_by_either_variable_or_in_the_folder(load):
+    for port, name in enumerate(["cortex.yaml", "b.yaml", "c.json"], 1):
+        load(f'{{"port": {port}}}', name)
+    environs = [
+        {},
+        {"CORTEX_CONFIG": "b.yaml"},
+        {"CORTEX_CONFIG": "b.yaml", "CORTEX_CONFIG_FILE": "c.json"},
+    ]
+
+    assert [load_config(environ=environ).port for environ in environs] == [1, 2, 3]
+    with pytest.raises(ConfigError, match="CORTEX_CONFIG: there is no file"):
+        load_config(environ={"CORTEX_CONFIG": "d.yaml"})
+
+
+def test_the_local_model_is_the_default_only_without_a_key(load):
+    assert list(load("").served_models) == ["cortex-local"]
+    with_key = load("", OPENAI_API_KEY="k")
+    assert with_key.default_model == with_key.model_names["gpt-5.4-mini"]
+    assert "cortex-local" not in with_key.served_models
+
+
+KEYS = st.sampled_from(
+    ["models", "entityConfig", "tool_servers", "cosmos", "a", "type", "url", "endpoints", "auth",
+     "tools", "port", "headers", "command", "model", "log_level", "api_keys", "data_dir"]
+)  # fmt: skip
+LEAVES = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from(["OPENAI-CHAT", "http://[", "{{a}}", ""])
+)
+TREES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner)
+)
+
+
+@given(st.dictionaries(KEYS, TREES).map(json.dumps) | st.text(":-[]{}&*!|>'\"#a1 \n\t?,"))
+def test_any_file_loads_or_is_refused_in_words(tmp_path_factory, text):
+    file = tmp_path_factory.getbasetemp() / "any.yaml"
+    file.write_text(text)
+    try:
+        outcome = load_config(file, environ={}).default_model
+    except ConfigError as error:
+        outcome = error.message.startswith(str(file))
+    assert outcome
+
+
+def test_the_docs_name_every_variable_and_their_examples_load():
+    docs = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    examples = [*re.findall(r"```yaml\n(.*?)```", docs, re.DOTALL)]
+    examples += [path.read_text() for path in ROOT.glob("examples/*/cortex.yaml")]
+
+    assert [name for name in KNOWN if name not in docs] == []
+    for example in examples:
+        environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "http://value")
+        environ |= dict.fromkeys(re.findall(r"_env_var: (\w+)", example), "value")
+        data = YamlReader(typ="safe").load(example)
+        assert load_config(data, environ=environ | {"OPENAI_API_KEY": "k"}).warnings == ()

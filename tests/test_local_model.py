@@ -1,0 +1,101 @@
+"""The real `cortex-local`, which is downloaded on first use. It is too small to test for sense."""
+
+import json
+
+import openai
+import psutil
+import pytest
+
+from tests.support.cortex import serve
+from tests.support.processes import eventually
+
+FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
+CITY = {
+    "type": "object",
+    "properties": {"city": {"$ref": "#/$defs/name"}, "days": {"enum": [1, 2]}},
+    "required": ["city", "days"],
+    "additionalProperties": False,
+    "$defs": {"name": {"type": "string", "maxLength": 20}},
+}
+WEATHER = {"type": "function", "function": {"name": "weather", "parameters": CITY}}
+
+
+@pytest.fixture(scope="module")
+def cortex(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("local"), key=None) as cortex:
+        yield cortex
+
+
+def ask(cortex, **options):
+    options = {
+        "model": "cortex-local",
+        "messages": FRANCE,
+        "temperature": 0,
+        "max_tokens": 40,
+    } | options
+    return cortex.openai.chat.completions.create(**options)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("model", ["cortex-local", "cortex-agent"])
+def test_with_no_key_and_no_config_an_answer_streams(cortex, model):
+    chunks = list(ask(cortex, model=model, stream=True, stream_options={"include_usage": True}))
+
+    pieces = [chunk.choices[0].delta.content or "" for chunk in chunks[:-1]]
+    assert "Paris" in "".join(pieces)
+    assert len(pieces) > 2
+    assert chunks[-1].usage.completion_tokens > 2
+    assert "very small model" in " ".join(cortex.process.output.split())
+
+
+def test_json_follows_its_schema(cortex):
+    reply = ask(
+        cortex,
+        response_format={"type": "json_schema", "json_schema": {"name": "c", "schema": CITY}},
+    )
+
+    assert json.loads(reply.choices[0].message.content).keys() == {"city", "days"}
+
+
+def test_a_tool_call_is_well_formed_and_its_result_is_read(cortex):
+    (choice,) = ask(cortex, tools=[WEATHER], tool_choice="required").choices
+    (call,) = choice.message.tool_calls
+    result = {"role": "tool", "tool_call_id": call.id, "content": "Sunny."}
+
+    after = ask(cortex, tools=[WEATHER], messages=[*FRANCE, choice.message, result], max_tokens=5)
+
+    assert (choice.finish_reason, call.function.name) == ("tool_calls", "weather")
+    assert json.loads(call.function.arguments).keys() == {"city", "days"}
+    assert after.choices[0].message.content
+
+
+def test_what_it_cannot_do_is_refused_or_reported(cortex):
+    image = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
+    for content, says in [(image, "only text"), ("word " * 9000, "8192")]:
+        with pytest.raises(openai.BadRequestError, match=says):
+            ask(cortex, messages=[{"role": "user", "content": content}])
+
+    body = {"messages": FRANCE, "max_tokens": 1, "logprobs": True}
+    response = cortex.http.post("/v1/chat/completions", json=body)
+    assert response.headers["x-cortex-dropped"] == "logprobs"
+    assert response.json()["choices"][0]["finish_reason"] == "length"
+
+
+def test_its_process_is_replaced_if_it_dies_and_never_outlives_the_server(cortex):
+    server = psutil.Process(cortex.process.popen.pid)
+    server.children()[0].kill()
+    eventually(lambda: "The local model failed" in cortex.process.output)
+
+    assert ask(cortex, max_tokens=2).usage.completion_tokens == 2
+
+    (child,) = server.children()
+    cortex.process.kill()
+    eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_model_that_cannot_be_loaded_says_why(tmp_path):
+    with (
+        serve(tmp_path, CORTEX_LOCAL_MODEL="./weights") as cortex,
+        pytest.raises(openai.InternalServerError, match=r"there is no folder \./weights"),
+    ):
+        ask(cortex)
