@@ -87,7 +87,7 @@ async def bare(upstream):
 
     worker.start([loop], {"call": call})
     app = serving(run)
-    app.on_cleanup.append(lambda _: worker.stop())
+    app.on_cleanup.extend([lambda _: worker.stop(), lambda _: http.aclose()])
     return app
 
 
@@ -131,7 +131,7 @@ async def langgraph(upstream, database):
         await graph.ainvoke({"messages": [("user", question)]}, settings, durability="sync")
 
     app = serving(run)
-    app.on_cleanup.append(lambda _: connection.close())
+    app.on_cleanup.extend([lambda _: connection.close(), lambda _: http.aclose()])
     return app
 
 

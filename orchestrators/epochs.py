@@ -26,7 +26,7 @@ WAKE = "wake"
 # An activity's verdict.
 DONE, BUSY, OVER = "done", "busy", "over"
 # The whole history is replayed at each step, so it is kept short.
-TASKS_PER_EPOCH = 32
+TASKS_PER_EPOCH = 16
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.1, 5.0
 
 
