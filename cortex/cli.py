@@ -4,12 +4,12 @@ import asyncio
 import os
 import sys
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from cortex import embed
+from cortex import accounts, embed
+from cortex.options import ConfigFile
 from shared.config import load_config
 from shared.config.models import AGENT_MODEL
 from shared.errors import ConfigError, CortexError
@@ -20,10 +20,9 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-ConfigFile = Annotated[
-    Path | None,
-    Option("--config", help="Default: CORTEX_CONFIG_FILE, CORTEX_CONFIG or ./cortex.yaml."),
-]
+app.add_typer(accounts.keys, name="keys")
+app.add_typer(accounts.budgets, name="budgets")
+app.command()(accounts.usage)
 
 
 def _show_version(asked: bool) -> None:
@@ -63,6 +62,7 @@ def chat(
     import httpx
 
     from cortex.chat import Chat
+    from cortex.report import local_url
 
     if entity and model != AGENT_MODEL:
         raise CortexError(f"--entity applies only to {AGENT_MODEL}.")
@@ -70,12 +70,14 @@ def chat(
     if not url:
         try:
             settings = load_config(config)
-            port, key = str(settings.port), next(iter(settings.api_keys), "")
+            host, port = settings.host, str(settings.port)
+            key = key or next(iter(settings.api_keys), "")
         except ConfigError:
             if config:
                 raise
-            port = os.environ.get("CORTEX_PORT", "4000")  # This shell may lack the server's keys.
-        url = f"http://127.0.0.1:{port}"
+            # This shell may lack the variables that the server's config needs.
+            host, port = os.environ.get("CORTEX_HOST", ""), os.environ.get("CORTEX_PORT", "4000")
+        url = local_url(host, port)
     headers = {"authorization": f"Bearer {key}"} if key else {}
     base_url, timeout = url.rstrip("/").removesuffix("/v1"), httpx.Timeout(None, connect=10)
     with httpx.Client(base_url=base_url, headers=headers, timeout=timeout) as client:

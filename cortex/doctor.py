@@ -85,5 +85,9 @@ async def _tool_servers(config: Config) -> AsyncIterator[Finding]:
                 yield PROBLEM, str(error)
             else:
                 yield OK, f"Tool server '{source.name}' offers {tools or 'no tools'}."
+        for name, entity in config.entity_config.items():
+            for warning in (await registry.select(entity.tools)).warnings:
+                if "has no tool" in warning:
+                    yield PROBLEM, f"Entity '{name}': {warning}"
     finally:
         await registry.close()

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from fastapi import FastAPI
-from filelock import FileLock, Timeout
 
 from cortex.worker import EmbeddedWorker
 from functions.api.app import build_app
@@ -18,10 +17,11 @@ from shared.config import Config
 from shared.errors import ConfigError, CortexError, Unavailable
 from shared.runs.sweep import sweep
 from shared.services import Services
-from shared.storage.store import data_folder
+from shared.storage.store import sole_host
 
 logger = logging.getLogger("cortex")
 SWEEPS_PER_LEASE = 3
+FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS = 10, 60
 
 
 class Host:
@@ -62,7 +62,7 @@ class Host:
 
     async def _start(self) -> Services:
         async with AsyncExitStack() as stack:
-            stack.enter_context(_sole_server(self.config))
+            stack.enter_context(sole_host(self.config))
             parts = await stack.enter_async_context(AsyncExitStack())  # Closed after the worker.
             worker = EmbeddedWorker()
             stack.push_async_callback(worker.stop)
@@ -75,7 +75,7 @@ class Host:
                 await sweep(services.runs, self.config.lease_seconds, restart=True)
             except Unavailable as error:
                 raise ConfigError(f"The store cannot be used. {error}") from None
-            services.router.warm_up()
+            services.router.directory.warm_up()
             self._life = asyncio.create_task(self._live(services, stack.pop_all()))
         await asyncio.sleep(0)  # A task that is cancelled before its first step cleans up nothing.
         return services
@@ -83,38 +83,26 @@ class Host:
     async def _live(self, services: Services, started: AsyncExitStack) -> None:
         """Stops the host when cancelled, as it also is when the event loop closes."""
         try:
-            await self._keep_sweeping(services)
+            lease = self.config.lease_seconds
+            pause = lease / SWEEPS_PER_LEASE
+            await asyncio.gather(
+                _every(pause, pause, partial(sweep, services.runs, lease)),
+                _every(FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS, services.router.sampler.sample),
+            )
         finally:
             self.end_streams()
             self._life = None
             await started.aclose()
             self._services, self._starting = None, asyncio.Lock()
 
-    async def _keep_sweeping(self, services: Services) -> None:
-        while True:
-            await asyncio.sleep(self.config.lease_seconds / SWEEPS_PER_LEASE)
-            try:
-                await sweep(services.runs, self.config.lease_seconds)
-            except CortexError as error:
-                logger.warning("The sweep failed: %s", error)
-            except Exception:
-                logger.exception("The sweep met a fault in Cortex.")
 
-
-@contextmanager
-def _sole_server(config: Config) -> Iterator[None]:
-    """A server voids all leases as it starts, so two must never share a folder."""
-    folder = data_folder(config)
-    lock = FileLock(folder / "serve.lock", thread_local=False)
-    advice = "choose another with CORTEX_DATA_DIR"
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        message = f"Another Cortex is using the data folder {folder}. Stop it, or {advice}."
-        raise ConfigError(message) from None
-    except OSError as error:
-        raise ConfigError(f"The data folder {folder}: {error.strerror}; {advice}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+async def _every(first: float, then: float, job: Callable[[], Awaitable[None]]) -> None:
+    await asyncio.sleep(first)
+    while True:
+        try:
+            await job()
+        except CortexError as error:
+            logger.warning("A scheduled job failed: %s", error)
+        except Exception:
+            logger.exception("A scheduled job met a fault in Cortex.")
+        await asyncio.sleep(then)

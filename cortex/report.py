@@ -1,6 +1,7 @@
 """What a config amounts to, in words, for start-up and for `cortex doctor`."""
 
 import json
+import os
 import shlex
 from textwrap import fill
 
@@ -29,9 +30,13 @@ def summary(config: Config) -> dict[str, str]:
         return f"{name} (default)" if is_default else name
 
     entities, default = Entities(config), config.default_model
+    names = {key: model.public_name or key for key, model in config.served_models.items()}
+    models = [*names.values(), *config.model_groups]
     models = [
-        marked(m.public_name or key, key == default) for key, m in config.served_models.items()
+        marked(name, name == names.get(default, default))
+        for name in dict.fromkeys([*models, names.get(default, default)])
     ]
+    models += [f"{vendor}/<model>" for vendor in config.vendors]
     folder = config.data_dir.absolute()
     documents = "Cosmos DB" if config.cosmos else f"SQLite in {folder}"
     blobs = "Blob Storage" if config.blob_storage else "a folder"
@@ -45,8 +50,8 @@ def summary(config: Config) -> dict[str, str]:
 
 
 def local_model_note(config: Config) -> str | None:
-    model = config.served_models[config.default_model]
-    if model.type != "CORTEX-LOCAL":
+    found = config.find_model(config.redirected(config.default_model))
+    if not found or (model := found[1]).protocol != "local":
         return None
     if not is_installed():
         return NOT_INSTALLED
@@ -55,26 +60,34 @@ def local_model_note(config: Config) -> str | None:
     return (
         f"{config.default_model} is SmolLM2-360M, a very small model: enough to try Cortex, and "
         "often wrong. It downloads once (about 700 MB), and requests wait until it has loaded. "
-        "For a better one set OPENAI_API_KEY or CORTEX_LOCAL_MODEL, or add `models` to cortex.yaml."
+        "For a better one set a key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY, or OLLAMA_URL."
     )
 
 
-def banner(config: Config, address: str, port: int) -> str:
-    def url(host: str) -> str:
-        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def _url(host: str, port: int | str) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
+
+def local_url(host: str, port: int | str) -> str:
+    """Where this machine reaches a server that listens on `host`."""
+    return _url({"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+
+
+def banner(config: Config, address: str, port: int) -> str:
     rows = summary(config)
     if config.tool_servers:
         rows["Tools"] = ", ".join(config.tool_servers)
     if note := local_model_note(config):
         rows["Note"] = note
-    model = config.served_models[config.default_model].public_name or config.default_model
+    served = config.served_models.get(config.default_model)
+    model = (served and served.public_name) or config.default_model
     body = json.dumps({"model": model, "messages": [{"role": "user", "content": "Hello"}]})
-    reachable = url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address))
-    key = ' -H "Authorization: Bearer ${CORTEX_API_KEY%%,*}"' if config.api_keys else ""
+    reachable = local_url(address, port)
+    secret = "${CORTEX_API_KEY%%,*}" if os.environ.get("CORTEX_API_KEY") else "YOUR_KEY"
+    key = f' -H "Authorization: Bearer {secret}"' if config.api_keys else ""
     return "\n".join(
         [
-            f"Cortex is listening on {url(address)}",
+            f"Cortex is listening on {_url(address, port)}",
             *(row(label, text) for label, text in rows.items()),
             "Try:",
             f"  curl {reachable}/v1/chat/completions{key} -H 'Content-Type: application/json'"

@@ -90,11 +90,15 @@ def _listen(address: str, port: int) -> socket.socket:
 
 
 def _refuse_calling_itself(config: Config, port: int) -> None:
-    """OPENAI_BASE_URL is often left pointing here, for the clients in the same shell."""
+    """A provider's base URL is often left pointing here, for the clients in the same shell."""
     for name, model in config.served_models.items():
         for url in (urlsplit(endpoint.url or "") for endpoint in model.all_endpoints()):
             if is_loopback(url.hostname or "") and url.port == port:
-                fix = "Change its url" if name in config.models else "Unset OPENAI_BASE_URL"
+                fix = (
+                    "Change its url"
+                    if name in config.models
+                    else f"Unset {str(model.vendor).upper()}_BASE_URL"
+                )
                 raise ConfigError(f"The model '{name}' points at this server itself. {fix}.")
 
 

@@ -77,3 +77,8 @@ class ModelError(CortexError):
         self.retry_after = retry_after
         if retry_after is not None:
             self.headers["retry-after"] = str(max(1, round(retry_after)))
+
+
+class RateLimited(CortexError):
+    status = 429
+    code = "rate_limit_exceeded"

@@ -1,30 +1,60 @@
 """Who a request acts as."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Literal
 
-from shared.errors import InvalidRequest
+from shared.errors import Forbidden, InvalidRequest
 
 DEFAULT_TENANT = "default"
 SYSTEM_TENANT = "_system"
 MAX_USER_LENGTH = 256
 
+Role = Literal["operator", "service", "user"]
+
 
 @dataclass(frozen=True, slots=True)
 class Principal:
     tenant: str
-    role: Literal["operator"]
+    role: Role
     user: str | None = None
+    key: str | None = None  # The id of a stored key.
+    models: tuple[str, ...] | None = None  # Patterns. None allows every model.
 
-    def acting_for(self, user: str | None) -> "Principal":
-        if not user:
+    @property
+    def is_root(self) -> bool:
+        """An operator of the default tenant manages all the others."""
+        return self.role == "operator" and self.tenant == DEFAULT_TENANT
+
+    def acting_for(self, user: object) -> "Principal":
+        if not user or user == self.user:
             return self
-        if len(user) > MAX_USER_LENGTH:
-            raise InvalidRequest(f"user: longer than {MAX_USER_LENGTH} characters", field="user")
-        if self.user not in (None, user):
+        if not isinstance(user, str) or len(user) > MAX_USER_LENGTH:
+            message = f"user: should be text of at most {MAX_USER_LENGTH} characters"
+            raise InvalidRequest(message, field="user")
+        if self.role == "user":
+            raise Forbidden("user: this key acts only for its own user", field="user")
+        if self.user:
             raise InvalidRequest("user: differs from the x-cortex-user header", field="user")
         return replace(self, user=user)
 
     def may_see(self, owner: str | None) -> bool:
         """Acting for a user narrows the tenant's records to that user's own."""
         return self.user is None or self.user == owner
+
+    def may_use(self, *names: str | None) -> bool:
+        patterns = self.models
+        return patterns is None or any(fnmatchcase(n, p) for n in names if n for p in patterns)
+
+    def check_model(self, name: str, *other_names: str | None) -> None:
+        if not self.may_use(name, *other_names):
+            message = f"model: this key may not use '{name[:100]}'"
+            raise Forbidden(message, field="model", code="model_not_allowed")
+
+    def managing(self, tenant: str | None) -> str:
+        """The tenant that an operator's request is about."""
+        if self.role != "operator":
+            raise Forbidden("Only an operator's key may do this.")
+        if tenant not in (None, self.tenant) and not self.is_root:
+            raise Forbidden("tenant: this key manages only its own", field="tenant")
+        return tenant or self.tenant

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from shared.accounts.accounts import Accounts
 from shared.agents.loop import AgentLoop
 from shared.config import Config
-from shared.llm.router import Router
+from shared.llm.routing.router import Router
+from shared.llm.stored_responses import StoredResponses
 from shared.runs.runs import Runs
 from shared.runs.steps import Steps
 from shared.storage.store import Store
@@ -15,7 +17,9 @@ from shared.tools.registry import ToolRegistry
 class Services:
     config: Config
     store: Store
+    accounts: Accounts
     router: Router
+    responses: StoredResponses
     tools: ToolRegistry
     runs: Runs
     steps: Steps
@@ -24,4 +28,5 @@ class Services:
     async def close(self) -> None:
         await self.tools.close()
         await self.router.close()
+        await self.accounts.ledger.close()
         await self.store.close()

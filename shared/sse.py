@@ -16,6 +16,12 @@ def sse_event(data: Any, *, name: str | None = None, number: int | None = None) 
     return head + b"data: " + orjson.dumps(data) + b"\n\n"
 
 
+def typed_events(frames: list[dict[str, Any]]) -> bytes:
+    """Each named by its `type`."""
+    named = b"event: %s\ndata: %s\n\n"
+    return b"".join([named % (frame["type"].encode(), orjson.dumps(frame)) for frame in frames])
+
+
 class SseReader:
     """Yields each event's data. It works on bytes, so a read may end inside a character."""
 

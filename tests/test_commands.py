@@ -5,37 +5,20 @@ import re
 import signal
 import subprocess
 import sys
-from uuid import uuid4
 
 import httpx
 import pytest
-from aiohttp import web
 
 from tests.support.cortex import (
-    COMMAND,
     KEY,
-    TOOL_SERVER,
-    calls_in,
+    cortex_command,
     function_app,
     model,
     serve,
     stdio_server,
 )
-from tests.support.loopback import serving
-from tests.support.processes import ROOT, Process, accepts, clean_environment, free_port, program
-from tests.support.provider import PROVIDER_KEY, Say, fail
-
-
-def cortex_command(folder, *arguments, stdin="", **env):
-    return subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        cwd=folder,
-        env=clean_environment(**env),
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
+from tests.support.processes import ROOT, Process, accepts, free_port, program
+from tests.support.provider import PROVIDER_KEY, fail
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +29,7 @@ def keyless(tmp_path_factory, provider):
 
 
 def test_an_openai_key_alone_gives_working_models(keyless, provider):
-    for name in (listed.id for listed in keyless.openai.models.list()):
+    for name in (listed.id for listed in keyless.openai.models.list() if "embed" not in listed.id):
         reply = keyless.chat(provider.script("Hi."), name, max_tokens=9)
         assert reply.choices[0].message.content == "Hi."
 
@@ -86,6 +69,8 @@ def test_the_function_app_is_keyless_only_by_its_local_settings(tmp_path, provid
     (app / "local.settings.json").symlink_to(ROOT / "local.settings.example.json")
     with function_app(tmp_path, config, key=None, app=app) as cortex:
         check_keyless(cortex)
+        beside = cortex_command(tmp_path, "serve", "--port", free_port(), CORTEX_DATA_DIR="data")
+        assert "Another Cortex is using" in beside.stderr
         assert (
             cortex.agent(provider.script("On SQLite.")).choices[0].message.content == "On SQLite."
         )
@@ -173,58 +158,3 @@ def test_a_python_program_serves_an_agent(provider, tmp_path, how):
         assert process.popen.wait(20) == 0
 
     assert reply["choices"][0]["message"]["content"] == "Embedded."
-
-
-@pytest.mark.parametrize("transport", ["sse", "streamable-http"])
-def test_a_restarted_tool_server_gets_the_next_write_once(provider, tmp_path, transport):
-    port, ledger = free_port(), tmp_path / "ledger"
-    url = f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"
-    config = {"models": {"m": model(provider)}, "tool_servers": {"shop": {"url": url}}}
-    command = [sys.executable, TOOL_SERVER, ledger, transport, port]
-
-    with serve(tmp_path, config) as cortex:
-        for key in ("before", "after"):
-            script = provider.script(Say(calls=[("shop__charge", {"key": key})]), "Paid.")
-            with Process(command, tmp_path / "tools.log") as tools:
-                tools.wait_until(lambda: accepts(port))
-                assert cortex.finished(cortex.start_run(script))["warnings"] == []
-                tools.kill()
-
-    assert calls_in(ledger) == ["charge before", "charge after"]
-
-
-def test_credentials_reach_their_server_and_nothing_else(provider, tmp_path):
-    token, received = uuid4().hex, []
-
-    async def tool_server(request):
-        received.append(request.headers.get("authorization"))
-        return web.Response(status=401, text=f"Bad token {token}")
-
-    with serving(tool_server) as url:
-        server = {"url": f"{url}/mcp", "auth": {"type": "bearer", "token_env_var": "TOKEN"}}
-        config = {"models": {"m": model(provider)}, "tool_servers": {"locked": server}}
-        with serve(tmp_path, config, TOKEN=token, CORTEX_LOG_LEVEL="debug") as cortex:
-            run = cortex.start_run(provider.script(fail(400, f"Echo {PROVIDER_KEY}")))
-            told = json.dumps(list(cortex.events(run))) + cortex.process.output
-
-    stored = b"".join(file.read_bytes() for file in (tmp_path / "data").glob("cortex.db*"))
-    assert set(received) == {f"Bearer {token}"}
-    for secret in (token, PROVIDER_KEY, KEY):
-        assert secret not in told + stored.decode("latin-1")
-
-
-def test_endpoints_take_turns_and_a_full_queue_is_a_429(provider, tmp_path):
-    endpoints = [{"params": {"model": name}} for name in ("east", "west")]
-    slow = model(provider, requestsPerSecond=0.01)
-    with serve(
-        tmp_path, {"models": {"m": model(provider, endpoints=endpoints), "slow": slow}}
-    ) as cortex:
-        script = provider.script("Hi.")
-        for name in ("m", "m", "m", "slow"):
-            cortex.chat(script, name)
-        refused = cortex.http.post(
-            "/v1/chat/completions", json={"model": "slow", "messages": script.messages}
-        )
-
-    assert [request["model"] for request in script.requests] == ["east", "west", "east", "stand-in"]
-    assert (refused.status_code, "retry-after" in refused.headers) == (429, True)

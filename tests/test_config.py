@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML as YamlReader  # noqa: N811
 
 from cortex import ConfigError, load_config
-from shared.config.environment import KNOWN
+from shared.config.environment import KNOWN, WITHOUT_EFFECT
 from tests.support.processes import ROOT
 
 YAML = """\
@@ -88,6 +88,20 @@ def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
         ("tool_servers:\n  s:\n    command: a\n    args: b", r":4: .*args: should be a list"),
         ("tool_servers:\n  s:\n    url: localhost:1", r":3: .*url: should be a URL"),
         ("tool_servers:\n  s:\n    auth:\n      token_env_var: T", r":4: .*T is not set"),
+        (
+            "entityConfig:\n  a:\n    tool: [x]",
+            r":3: entityConfig.a.tool: .*every tool would be allowed",
+        ),
+        (
+            "tool_servers:\n  s:\n    url: http://a\n    auth: {tokenEnvVar: OPENAI_URL}",
+            r":4: .*needs a `type`",
+        ),
+        (
+            "modelRedirects: {a: b}\nmodelGroups:\n  b:\n    members: [c]",
+            r":4: .*there is no model 'c'",
+        ),
+        ("modelRedirects: {a: a}", r":1: modelRedirects.a: .*in a circle"),
+        ("a: '{{a}}'\nhost: '{{a}}'", r":2: host: 'a' refers to itself"),
         ("host: !env HOST", r":1: YAML tags are not read"),
     ],
 )
@@ -97,6 +111,29 @@ def test_a_mistake_is_one_line_with_its_place_and_fix(load, content, message):
 
     assert re.search(message, raised.value.message), raised.value.message
     assert "\n" not in raised.value.message
+
+
+def test_values_mean_what_was_typed(load):
+    config = load(
+        "port: 0080\nlease_seconds: 1.50\napi_keys: 0012345\n"
+        "models: {m: {type: GROQ-CHAT, url: 'http://a', params: {top_p: 0.50, seed: '${SEED}'}}}\n"
+        "tool_servers: {s: {command: a, args: [3.10, 007, 1e3, 0x1F, 5, true]}}\n"
+        "entityConfig:\n  a:\n    tools:\n    # - s\n",
+        SEED="7",
+    )
+
+    assert (config.port, config.lease_seconds, config.api_keys) == (80, 1.5, ["0012345"])
+    assert config.models["m"].params == {"top_p": 0.5, "seed": 7}
+    assert config.tool_servers["s"].args == ["3.10", "007", "1e3", "0x1F", "5", "true"]
+    assert config.entity_config["a"].tools == []
+
+
+def test_a_variable_without_effect_says_what_to_use(load):
+    warnings = load("", **dict.fromkeys(WITHOUT_EFFECT, "x")).warnings
+
+    assert [warning.partition(": has no effect. ")[0] for warning in warnings] == sorted(
+        WITHOUT_EFFECT
+    )
 
 
 def test_json_mistakes_have_lines_too(load):
@@ -191,4 +228,11 @@ def test_the_docs_name_every_variable_and_their_examples_load():
         environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "http://value")
         environ |= dict.fromkeys(re.findall(r"_env_var: (\w+)", example), "value")
         data = YamlReader(typ="safe").load(example)
-        assert load_config(data, environ=environ | {"OPENAI_API_KEY": "k"}).warnings == ()
+        assert (
+            load_config(
+                data,
+                environ=environ
+                | dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "k"),
+            ).warnings
+            == ()
+        )

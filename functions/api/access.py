@@ -9,20 +9,27 @@ from starlette.requests import Request
 from shared.config import Config
 from shared.errors import Forbidden, Unauthorized
 from shared.principal import DEFAULT_TENANT, Principal
+from shared.services import Services
 
 KEY_HINT = "Send the key in the Authorization, x-api-key or cortex-api-key header."
 OPERATOR = Principal(DEFAULT_TENANT, "operator")
 
 
-def authenticate(request: Request, config: Config) -> Principal:
-    if config.api_keys:
-        _check_key(request, config.api_keys)
+async def authenticate(request: Request, services: Services) -> Principal:
+    config, given = services.config, _given_key(request)
+    if any(compare_digest(given.encode(), key.encode()) for key in config.api_keys):
+        principal = OPERATOR
+    elif given.startswith("cx-"):
+        principal = await services.accounts.keys.authenticate(given, request.method == "POST")
+    elif config.api_keys:
+        raise Unauthorized("The key is not valid." if given else f"A key is required. {KEY_HINT}")
     elif config.keyless:
-        _check_local(request)
+        _check_local(request, config)
+        principal = OPERATOR
     else:
-        raise _unauthorized("This server has no key yet. Its operator must set CORTEX_API_KEY.")
-    user = request.headers.get("x-cortex-user", "").encode("latin-1").decode(errors="replace")
-    return OPERATOR.acting_for(user)
+        raise Unauthorized("This server has no key yet. Its operator must set CORTEX_API_KEY.")
+    user = request.headers.get("x-cortex-user")
+    return principal.acting_for(user and user.encode("latin-1").decode(errors="replace"))
 
 
 def is_loopback(host: str) -> bool:
@@ -32,22 +39,18 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _check_key(request: Request, keys: list[str]) -> None:
+def _given_key(request: Request) -> str:
     headers = request.headers
     scheme, _, token = headers.get("authorization", "").partition(" ")
-    given = (
+    return (
         headers.get("cortex-api-key")
         or (request.scope["query_string"] and request.query_params.get("cortex-api-key"))
         or (token.strip() if scheme.lower() == "bearer" else scheme)
-        or headers.get("x-api-key")
+        or headers.get("x-api-key", "")
     )
-    if not given:
-        raise _unauthorized(f"A key is required. {KEY_HINT}")
-    if not any(compare_digest(given.encode(), key.encode()) for key in keys):
-        raise _unauthorized("The key is not valid.")
 
 
-def _check_local(request: Request) -> None:
+def _check_local(request: Request, config: Config) -> None:
     """A web page can make a browser call localhost, directly or by rebinding its own name."""
     for header, prefix in (("host", "//"), ("x-forwarded-host", "//"), ("origin", "")):
         for value in request.headers.getlist(header):
@@ -55,14 +58,8 @@ def _check_local(request: Request) -> None:
                 host = urlsplit(prefix + value).hostname or ""
             except ValueError:
                 host = ""
-            if not is_loopback(host):
+            if not (is_loopback(host) or ("://" in value and value in config.cors_origins)):
                 raise Forbidden(
                     f"Without a key Cortex serves only this machine, and the {header} header "
                     "names another. Set CORTEX_API_KEY to serve others."
                 )
-
-
-def _unauthorized(message: str) -> Unauthorized:
-    error = Unauthorized(message)
-    error.headers = {"www-authenticate": "Cortex-Api-Key", "x-cortex-api-key-info": KEY_HINT}
-    return error

@@ -2,6 +2,7 @@
 
 from functions.api.call import Call
 from shared.agents.answer import run_as_answer
+from shared.config.models import AGENT_MODEL
 from shared.errors import InvalidRequest
 from shared.llm.conversation import Message, ModelRequest, Options
 from shared.llm.providers.provider import Batches
@@ -9,7 +10,7 @@ from shared.runs.entries import Created
 from shared.runs.log import RunLog
 
 # Going on without these would give an answer that only looks right.
-REFUSED = ("thread", "mcpConfig", "mcpAvailableServers", "clientSideTools", "functions", "n")
+REFUSED = ("thread", "mcpConfig", "mcpAvailableServers", "clientSideTools")
 
 
 async def start_agent(call: Call, request: ModelRequest, dropped: list[str]) -> Batches:
@@ -18,7 +19,7 @@ async def start_agent(call: Call, request: ModelRequest, dropped: list[str]) -> 
     if body.get("tools"):
         message = "tools: cortex-agent runs its entity's tools, and cannot call the caller's"
         raise InvalidRequest(message, field="tools")
-    if name := next((name for name in REFUSED if name in extras), None):
+    for name in [*request.wire.essential, *(name for name in REFUSED if name in extras)]:
         raise InvalidRequest(f"{name}: is not supported by cortex-agent", field=name)
     if not isinstance(body.get("entityId"), str | None):
         raise InvalidRequest("entityId: should be a valid string", field="entityId")
@@ -38,17 +39,21 @@ async def start_run(
     entities = call.services.agent.entities
     entity = str(body.get(entity_field) or entities.default)
     entities.get(entity, entity_field)
-    principal = call.principal.acting_for(str(body.get("user") or ""))
+    principal = call.principal.acting_for(body.get("user"))
+    principal.check_model(AGENT_MODEL)
+    await call.services.accounts.ledger.check_budgets(principal)
     key, fingerprint = call.idempotency(body)
     created = Created(
         workflow="agent",
         user=principal.user,
+        key=principal.key,
         entity=entity,
         input=messages,
         options=options,
         fingerprint=fingerprint,
     )
-    log = await call.services.runs.create(principal.tenant, created, key)
-    # An SDK that retried after this point would start the work again.
+    log = call.services.runs.log_for(principal, key)
+    # From here the run may exist, and an SDK that retried would start the work again.
     call.reply_headers |= {"x-cortex-run-id": log.ref.id, "x-should-retry": "false"}
+    await call.services.runs.create(log, created)
     return log

@@ -7,11 +7,12 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Lifespan
 
-from functions.api import chat, models, runs
+from functions.api import accounts, anthropic, models, openai, runs
+from functions.api.cors import Cors
 from functions.api.errors import handle_errors
 from shared.services import Services
 
-ROUTERS = [chat.route, models.route, runs.route]
+ROUTERS = [openai.route, anthropic.route, models.route, runs.route, accounts.route]
 # The paths above, as the route templates that the Function app registers.
 FUNCTION_ROUTES = {"v1": "v1/{*path}", "healthcheck": "healthcheck"}
 
@@ -25,6 +26,7 @@ def build_app(
     for router in ROUTERS:
         app.router.routes += router.routes
     app.add_route("/healthcheck", _healthcheck, ["GET"])
+    app.add_middleware(Cors, services)
     handle_errors(app)
     return app
 

@@ -14,6 +14,7 @@ from shared.errors import InvalidRequest, TooLarge
 from shared.llm.conversation import Json
 from shared.principal import Principal
 from shared.services import Services
+from shared.validation import did_you_mean
 
 MAX_NESTING = 100
 
@@ -36,6 +37,14 @@ class Call:
         if raw.count(b"{") + raw.count(b"[") > MAX_NESTING and _nests_too_deeply(body):
             raise InvalidRequest(f"body: is nested more than {MAX_NESTING} levels deep")
         return body
+
+    def query(self, *known: str) -> dict[str, str]:
+        query = dict(self.request.query_params)
+        for name in sorted(query.keys() - {*known, "cortex-api-key"}):
+            raise InvalidRequest(
+                f"{name[:50]}: is not a filter.{did_you_mean(name, known)}", field=name
+            )
+        return query
 
     def idempotency(self, body: Json) -> tuple[str | None, str | None]:
         """The request's key, and a fingerprint of what it asks for."""
@@ -86,7 +95,7 @@ class Routes:
         def register(handler: Handler) -> Handler:
             async def endpoint(request: Request) -> Response:
                 services = await request.app.state.services()
-                call = Call(request, services, authenticate(request, services.config), {})
+                call = Call(request, services, await authenticate(request, services), {})
                 request.state.reply_headers = call.reply_headers
                 return await handler(call)
 

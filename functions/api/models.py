@@ -1,37 +1,74 @@
-"""`GET /v1/models`."""
+"""`GET /v1/models`, in a shape that both OpenAI's and Anthropic's clients read."""
 
+from contextlib import suppress
+
+import httpx
+import orjson
 from starlette.responses import Response
 
 from functions.api.call import Call, Routes
 from functions.api.responses import JsonResponse
-from shared.config.models import AGENT_MODEL, ModelConfig
+from shared.config.models import AGENT_MODEL
 from shared.llm.conversation import Json
+from shared.llm.routing.directory import ANY_NAME
+from shared.services import Services
 
 route = Routes()
+OLLAMA_WAIT_SECONDS = 2
 
 
 @route("GET", "/v1/models")
 async def list_models(call: Call) -> Response:
-    config = call.services.config
-    models = {AGENT_MODEL: _view(AGENT_MODEL, None)}
+    config, allowed = call.services.config, call.principal.may_use
+    names = [AGENT_MODEL, *config.model_groups, *await _ollama_models(call.services)]
+    names = [name for name in names if allowed(name)]
     for key, model in config.served_models.items():
-        name = model.public_name or key
-        name = name if config.model_names[name] == key else key
-        models[name] = _view(name, model)
-    return JsonResponse({"object": "list", "data": [models[name] for name in sorted(models)]})
+        name = model.public_name or model.completion_name or key
+        name = name if config.model_names[name] == key and name != ANY_NAME else key
+        names += [name] if allowed(name, key) else []
+    data = [_view(call, name) for name in sorted(set(names))]
+    ends = {"first_id": data[0]["id"], "last_id": data[-1]["id"]} if data else {}
+    return JsonResponse({"object": "list", "data": data, "has_more": False, **ends})
 
 
 @route("GET", "/v1/models/{name:path}")
 async def get_model(call: Call) -> Response:
-    name, services = call.request.path_params["name"], call.services
-    if name == AGENT_MODEL:
-        return JsonResponse(_view(name, None))
-    return JsonResponse(_view(name, services.config.served_models[services.router.resolve(name)]))
+    if (name := call.request.path_params["name"]) != AGENT_MODEL:
+        call.services.router.members_for(call.principal, name)
+    return JsonResponse(_view(call, name))
 
 
-def _view(name: str, model: ModelConfig | None) -> Json:
-    view: Json = {"id": name, "object": "model", "created": 0, "owned_by": "cortex"}
-    if model:
-        view["owned_by"] = model.metadata.get("provider", "cortex")
-        view |= {"context_length": model.max_token_length, "metadata": model.metadata}
-    return view
+def _view(call: Call, name: str) -> Json:
+    config, metadata, context_length = call.services.config, {}, None
+    if group := config.model_groups.get(config.redirected(name)):
+        metadata = group.metadata
+    elif name != AGENT_MODEL:
+        model = call.services.router.directory.members(name)[0].config
+        metadata, context_length = model.metadata, model.max_token_length
+    return {
+        "id": name,
+        "object": "model",
+        "created": 0,
+        "owned_by": metadata.get("provider", "cortex"),
+        "type": "model",
+        "display_name": metadata.get("displayName", name),
+        "created_at": "1970-01-01T00:00:00Z",
+        "context_length": context_length,
+        "metadata": metadata,
+    }
+
+
+async def _ollama_models(services: Services) -> list[str]:
+    """Whatever it has pulled. If it is not running, the other models are still listed."""
+    if found := services.config.find_model("ollama/any"):
+        url = str(found[1].url).removesuffix("/chat") + "/tags"
+        with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
+            request = httpx.Request("GET", url, headers=found[1].headers)
+            response = await services.router.directory.connections.send(
+                request, OLLAMA_WAIT_SECONDS
+            )
+            names = [
+                f"ollama-{tag['name']}" for tag in orjson.loads(await response.aread())["models"]
+            ]
+            return [name for name in names if services.config.find_model(name)]
+    return []

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any
@@ -13,7 +14,6 @@ from starlette.types import Receive, Scope, Send
 from shared.errors import CortexError
 
 logger = logging.getLogger("cortex.api")
-HEARTBEAT_SECONDS = 10.0
 STREAM_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 
 
@@ -63,6 +63,7 @@ class EventStream(Response):
         self,
         pieces: AsyncGenerator[bytes, None],
         headers: Mapping[str, str],
+        heartbeat_seconds: float,
         heartbeat: Callable[[], bytes],
         error: Callable[[CortexError], bytes],
     ) -> None:
@@ -72,7 +73,8 @@ class EventStream(Response):
         self._pieces = pieces
         self._heartbeat = heartbeat
         self._error = error
-        self._quiet = False
+        self._heartbeat_seconds = heartbeat_seconds
+        self._sent_at = time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         beating = asyncio.create_task(self._beat(send))
@@ -84,7 +86,7 @@ class EventStream(Response):
                 )
                 async for piece in pieces:
                     if piece:
-                        self._quiet = False
+                        self._sent_at = time.monotonic()
                         await send({"type": "http.response.body", "body": piece, "more_body": True})
         except CallerGone:
             return
@@ -100,9 +102,9 @@ class EventStream(Response):
 
     async def _beat(self, send: Send) -> None:
         while True:
-            self._quiet = True
-            await asyncio.sleep(HEARTBEAT_SECONDS)
-            if self._quiet:
+            await asyncio.sleep(self._sent_at + self._heartbeat_seconds - time.monotonic())
+            if time.monotonic() >= self._sent_at + self._heartbeat_seconds:
+                self._sent_at = time.monotonic()
                 await send(
                     {"type": "http.response.body", "body": self._heartbeat(), "more_body": True}
                 )

@@ -57,9 +57,7 @@ async def create_run(call: Call) -> Response:
 
 @route("GET", "/v1/runs")
 async def list_runs(call: Call) -> Response:
-    query = call.request.query_params
-    if unknown := query.keys() - {"limit", "after", "user", "cortex-api-key"}:
-        raise InvalidRequest(f"{min(unknown)}: is not a filter", field=min(unknown))
+    query = call.query("limit", "after", "user")
     limit = _number(query.get("limit", str(DEFAULT_PAGE)), "limit", 1, MAX_PAGE)
     principal = call.principal.acting_for(query.get("user"))
     runs = await call.services.runs.page(principal, query.get("after"), limit + 1)
@@ -78,7 +76,8 @@ async def run_events(call: Call) -> Response:
     after = _number(last, "Last-Event-ID", 0, log.state.tail)
     if log.state.ended and after == log.state.tail:
         return Response(status_code=204)  # The only thing that stops a browser reconnecting.
-    return EventStream(_events(log, after), {}, lambda: HEARTBEAT, _interruption)
+    seconds = call.services.config.heartbeat_seconds
+    return EventStream(_events(log, after), {}, seconds, lambda: HEARTBEAT, _interruption)
 
 
 @route("POST", "/v1/runs/{run}/messages")

@@ -15,3 +15,11 @@ async def sweep_runs(timer: TimerRequest, client: str) -> None:
     instance.bind(client)
     services = await instance.services()
     await sweep(services.runs, services.config.lease_seconds)
+
+
+@blueprint.function_name("sample_latency")
+@blueprint.timer_trigger(arg_name="timer", schedule="15 * * * * *", use_monitor=False)
+@blueprint.generic_input_binding(arg_name="client", type="durableClient")
+async def sample_latency(timer: TimerRequest, client: str) -> None:
+    instance.bind(client)
+    await (await instance.services()).router.sampler.sample()

@@ -10,13 +10,14 @@ BUILT_IN = "default"
 
 class Entities:
     def __init__(self, config: Config) -> None:
+        self.default_model = config.default_model
         self._entities = dict(config.entity_config)
         marked = (key for key, entity in self._entities.items() if entity.is_default)
         self.default = next(marked, BUILT_IN)
         if self.default not in self._entities:
             # A model this small picks the wrong tool as often as the right one.
-            is_small = config.served_models[config.default_model].type == "CORTEX-LOCAL"
-            self._entities[BUILT_IN] = EntityConfig(tools=[] if is_small else ["*"])
+            tools = [] if config.is_small(config.default_model) else ["*"]
+            self._entities[BUILT_IN] = EntityConfig(tools=tools)
 
     def ids(self) -> list[str]:
         return list(self._entities)

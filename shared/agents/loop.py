@@ -1,6 +1,5 @@
 """The agent loop's two steps: ask the model, and call a tool. Either may be asked for twice."""
 
-import time
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,8 +13,9 @@ from shared.config.agents import EntityConfig
 from shared.errors import CortexError, ModelError
 from shared.llm.conversation import ModelRequest, Reply, ToolCall
 from shared.llm.events import RefusalDelta, StreamEvent, TextDelta, collect
-from shared.llm.router import Router
-from shared.runs.entries import Ended, Failure, ModelAnswered, StepDeferred, ToolAnswered, Warned
+from shared.llm.routing.router import Receipt, Router
+from shared.principal import Principal
+from shared.runs.entries import Ended, Failure, ModelAnswered, ToolAnswered, Warned
 from shared.runs.log import RunLog
 from shared.runs.runs import Runs
 from shared.runs.state import Busy
@@ -25,7 +25,8 @@ from shared.tools.tool import NoAnswer, Tool, ToolFailed
 from shared.validation import did_you_mean
 
 MAX_RESULT_CHARACTERS = 50_000
-MAX_DEFERRALS = 3
+MAX_DEFERRALS = 2
+MAX_TOOL_DEFERRALS = 5
 MAX_REST_SECONDS = 60
 UNKNOWN = (
     "Outcome unknown: {cause} It may or may not have taken effect. Check before you repeat it, "
@@ -72,7 +73,7 @@ class AgentLoop:
         answer = answer_of(log, round_number)
         assert answer, "a call is asked for only after the answer that holds it"
         call = answer.reply.message.tool_calls[index]
-        toolbox = await self.tools.select(self.entities.get(log.created.entity).tools)
+        toolbox = await self.tools.select(self.entities.get(log.created.entity).tools, call.name)
         tool = toolbox.find(call.name)
 
         async def work(attempt: Attempt) -> None:
@@ -82,10 +83,16 @@ class AgentLoop:
                     "unknown",
                     UNKNOWN.format(cause="Cortex was interrupted during this call."),
                 )
+            elif tool:
+                outcome = await _call(tool, call)
+            elif toolbox.is_down and attempt.deferrals < MAX_TOOL_DEFERRALS:
+                # After a reboot, Cortex may well be back before its tool servers are.
+                await attempt.defer(2**attempt.deferrals, toolbox.warnings[0])
+                return
             else:
-                outcome = await _call(tool, call) if tool else ("error", _missing(call, toolbox))
+                outcome = "error", _missing(call, toolbox)
             kind, text = outcome[0], _bounded(outcome[1])
-            await log.append(
+            await attempt.record(
                 ToolAnswered(
                     step=step, attempt=attempt.number, tool=call.name, outcome=kind, text=text
                 )
@@ -93,6 +100,8 @@ class AgentLoop:
 
         once = tool is not None and tool.effect == "write"
         await self.steps.perform(log, epoch, step, work, once=once, call=call)
+        if step not in log.state.results:
+            raise Busy("The step is waiting for its tool server.")
 
     async def _ask(self, entity: EntityConfig, round_number: int, attempt: Attempt) -> None:
         log = attempt.log
@@ -103,7 +112,7 @@ class AgentLoop:
         options = log.created.options
         heard = len(log.state.inbox)
         request = ModelRequest(
-            model=self.router.resolve(entity.model),
+            model=entity.model or self.entities.default_model,
             messages=transcript(log, entity, round_number),
             tools=[tool.spec for tool in toolbox.tools.values()],
             options=replace(
@@ -111,36 +120,34 @@ class AgentLoop:
             ),
             stream=True,
         )
+        # The entity's model is the operator's choice, so the key's own list does not apply.
+        receipt = Receipt(Principal(log.ref.tenant, "service", log.created.user, log.created.key))
         step, number = attempt.step, attempt.number
         try:
-            reply = await self._stream(request, attempt)
+            reply = await self._stream(request, receipt, attempt)
         except ModelError as error:
             await self._defer_or_fail(attempt, error)
         else:
-            await log.append(
-                ModelAnswered(
-                    step=step, attempt=number, model=request.model, reply=reply, heard=heard
-                )
+            model = receipt.model or request.model
+            await attempt.record(
+                ModelAnswered(step=step, attempt=number, model=model, reply=reply, heard=heard)
             )
 
     async def _defer_or_fail(self, attempt: Attempt, error: ModelError) -> None:
         log, step, number = attempt.log, attempt.step, attempt.number
         rest = error.retry_after or 0.5 * 2**attempt.deferrals
         if error.transient and attempt.deferrals < MAX_DEFERRALS and rest <= MAX_REST_SECONDS:
-            until = time.time() + rest
-            await log.append(
-                StepDeferred(step=step, attempt=number, until=until, error=error.message)
-            )
+            await attempt.defer(rest, error.message)
         else:
             await self.runs.end(
                 log, Ended(status="failed", error=Failure.of(error), attempt=(step, number))
             )
 
-    async def _stream(self, request: ModelRequest, attempt: Attempt) -> Reply:
+    async def _stream(self, request: ModelRequest, receipt: Receipt, attempt: Attempt) -> Reply:
         events: list[StreamEvent] = []
         async with (
             self.steps.deltas(attempt) as deltas,
-            aclosing(self.router.answer(request, [])) as batches,
+            aclosing(self.router.answer(request, receipt)) as batches,
         ):
             async for batch in batches:
                 events += batch
@@ -148,7 +155,11 @@ class AgentLoop:
                     e.text for e in batch if isinstance(e, TextDelta | RefusalDelta)
                 ):
                     deltas.add(text)
-        return collect(events)
+        reply = collect(events)
+        said = reply.message
+        if reply.finish == "stop" and not (said.text or said.refusal or said.tool_calls):
+            raise ModelError("The model's answer was empty.", transient=True, code="empty_answer")
+        return reply
 
 
 def _check_limits(log: RunLog, entity: EntityConfig, round_number: int) -> None:

@@ -64,8 +64,7 @@ def _add_round(past: _Past, log: RunLog) -> None:
     for index, call in enumerate(answer.reply.message.tool_calls):
         result = log.state.results[tool_step(past.rounds, index)]
         assert isinstance(result, ToolAnswered)
-        text = f"Error: {result.text}" if result.outcome == "error" else result.text
-        part = ToolResult(call.id, [Text(text)], is_error=result.outcome != "ok")
+        part = ToolResult(call.id, [Text(result.text)], is_error=result.outcome == "error")
         past.messages.append(Message("tool", [part]))
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt, model_validator
 
 from shared.config.section import CommaList, HeaderValue, HttpUrl, Mistake, Section, Text
+from shared.validation import nearest
 
 
 class EntityConfig(Section):
@@ -23,6 +24,16 @@ class EntityConfig(Section):
     max_rounds: PositiveInt = 75
     timeout_seconds: PositiveFloat = 1200
 
+    @model_validator(mode="before")
+    @classmethod
+    def _never_all_tools_by_accident(cls, data: Any) -> Any:
+        keys = [str(key) for key in data] if isinstance(data, dict) and "tools" not in data else []
+        if typo := nearest("tools", (key for key in keys if len(key) <= len("tools") + 1)):
+            raise Mistake(
+                (typo,), "is not a setting, so every tool would be allowed. Write `tools`"
+            )
+        return data
+
 
 class ToolServerAuth(Section):
     """`token_env_var` and its kin have been replaced by their values on loading."""
@@ -37,6 +48,8 @@ class ToolServerAuth(Section):
     @model_validator(mode="after")
     def _has_its_credential(self) -> Self:
         needs = {"bearer": ["token"], "api_key": ["key"], "basic": ["username", "password"]}
+        if "type" not in self.model_fields_set and (self.token or self.key or self.username):
+            raise Mistake((), "needs a `type`: bearer, api_key or basic")
         for field in needs.get(self.type, []):
             if not getattr(self, field):
                 raise Mistake((), f"type '{self.type}' needs `{field}_env_var` or `{field}`")

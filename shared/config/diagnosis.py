@@ -12,7 +12,13 @@ from shared.config.schema import Config
 from shared.config.section import Mistake, Section
 from shared.validation import FieldPath, did_you_mean, dotted, nearest, path_in, plain
 
-REPLACED_STORES = ("mongo", "firestore", "supabase")
+# By how a key starts, in `spelling`.
+REPLACEMENTS = {
+    **dict.fromkeys(("mongo", "firestore", "supabase", "redis"), "cosmos"),
+    **dict.fromkeys(("storage", "sqlite"), "data_dir"),
+    "mcpservers": "tool_servers",
+    "llmaccess": "models",
+}
 
 
 def keys_of(section: type[Section]) -> dict[str, str]:
@@ -73,11 +79,26 @@ def without_effect(document: Document, config: Config, used: Collection[str]) ->
         for key in section.model_extra or {}:
             if key in keys:
                 yield describe(document, (*path, key), f"is ignored: '{keys[key]}' is set twice")
-            elif key.lower().startswith(REPLACED_STORES):
-                yield describe(document, (*path, key), "has no effect: `cosmos` takes its place")
+            elif heir := next(
+                (v for k, v in REPLACEMENTS.items() if spelling(key).startswith(k)), None
+            ):
+                yield describe(document, (*path, key), f"has no effect: `{heir}` takes its place")
             elif key not in used:
                 fix = did_you_mean(key, keys)
                 yield describe(document, (*path, key), f"is not a setting, and has no effect.{fix}")
+    yield from _leading_nowhere(document, config)
+
+
+def _leading_nowhere(document: Document, config: Config) -> Iterator[str]:
+    for name in config.prices:
+        if not config.find_model(name):
+            fix = did_you_mean(name, config.model_names)
+            yield describe(document, ("prices", name), f"is not a model, and has no effect.{fix}")
+    for vendor, provider in config.providers.items():
+        if provider.api_key and vendor not in config.vendors:
+            yield describe(
+                document, ("providers", vendor), "has a key but no `base_url`, so is not used"
+            )
     for key, entity in config.entity_config.items():
         for index, pattern in enumerate(entity.tools):
             server = pattern.lower().rpartition("__")[0] or pattern.lower()

@@ -5,6 +5,7 @@ import json
 import warnings
 from dataclasses import dataclass, field
 from datetime import date
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedKeyMap, CommentedMap, CommentedSeq, TaggedScalar
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
+from ruamel.yaml.scalarfloat import ScalarFloat
+from ruamel.yaml.scalarint import ScalarInt
 
 from shared.errors import ConfigError
 from shared.validation import FieldPath
@@ -122,6 +125,11 @@ def _parse_yaml(text: str, document: Document) -> Any:
     return _plain(tree, (), document)
 
 
+def _as_typed(number: ScalarInt | ScalarFloat) -> str:
+    YAML().dump(number, written := StringIO())
+    return written.getvalue().partition("\n")[0]
+
+
 def _plain(node: Any, path: FieldPath, document: Document) -> Any:
     if isinstance(node, CommentedMap | CommentedSeq):
         for key, position in (node.lc.data or {}).items():
@@ -141,5 +149,7 @@ def _plain(node: Any, path: FieldPath, document: Document) -> Any:
             return bool(node)
         case date():
             return node.isoformat()  # Such as an API version.
+        case ScalarInt() | ScalarFloat() if not {"params", "metadata"} & {*path}:
+            return _as_typed(node)  # 3.10 and 007 may be text. A numeric setting reads them too.
         case _:
             return next((kind(node) for kind in (str, int, float) if isinstance(node, kind)), node)

@@ -18,8 +18,11 @@ VARIABLES: dict[str, tuple[str, ...]] = {
     "CORTEX_MAX_BODY_BYTES": ("max_body_bytes",),
     "CORTEX_LEASE_SECONDS": ("lease_seconds",),
     "DEFAULT_MODEL_NAME": ("default_model_name",),
-    "OPENAI_API_KEY": ("openai_api_key",),
-    "OPENAI_BASE_URL": ("openai_base_url",),
+    "CORTEX_HEARTBEAT_SECONDS": ("heartbeat_seconds",),
+    "CORTEX_CORS_ORIGINS": ("cors_origins",),
+    "CORTEX_ENABLE_REST": ("enable_rest",),
+    "CORTEX_ENABLE_CACHE": ("enable_cache",),
+    "CORTEX_ENABLE_DUPLICATE_REQUESTS": ("enable_duplicate_requests",),
     "CORTEX_LOCAL_MODEL": ("local_model",),
     "CORTEX_COSMOS_ENDPOINT": ("cosmos", "endpoint"),
     "CORTEX_COSMOS_KEY": ("cosmos", "key"),
@@ -28,8 +31,58 @@ VARIABLES: dict[str, tuple[str, ...]] = {
     "CORTEX_BLOB_ENDPOINT": ("blob_storage", "endpoint"),
     "CORTEX_BLOB_CONTAINER": ("blob_storage", "container"),
 }
+# Where a setting has two variables, the later one wins.
+PROVIDER_VARIABLES = {
+    "openai": {"OPENAI_API_KEY": "api_key", "OPENAI_BASE_URL": "base_url"},
+    "anthropic": {
+        "CLAUDE_API_KEY": "api_key",
+        "ANTHROPIC_API_KEY": "api_key",
+        "ANTHROPIC_BASE_URL": "base_url",
+    },
+    "gemini": {"GEMINI_API_KEY": "api_key", "GEMINI_BASE_URL": "base_url"},
+    "vertex": {"GCP_SERVICE_ACCOUNT_KEY": "credentials", "VERTEX_LOCATION": "region"},
+    "xai": {"XAI_API_KEY": "api_key"},
+    "mistral": {"MISTRAL_API_KEY": "api_key"},
+    "deepseek": {"DEEPSEEK_API_KEY": "api_key"},
+    "groq": {"GROQ_API_KEY": "api_key"},
+    "kimi": {"MOONSHOT_API_KEY": "api_key", "KIMI_API_KEY": "api_key"},
+    "bedrock": {
+        "AWS_BEARER_TOKEN_BEDROCK": "api_key",
+        "AWS_ACCESS_KEY_ID": "access_key_id",
+        "AWS_SECRET_ACCESS_KEY": "secret_access_key",
+        "AWS_SESSION_TOKEN": "session_token",
+        "AWS_DEFAULT_REGION": "region",
+        "AWS_REGION": "region",
+    },
+    "azure": {
+        "AZURE_OPENAI_ENDPOINT": "base_url",
+        "AZURE_OPENAI_API_KEY": "api_key",
+        "AZURE_SERVICE_PRINCIPAL_CREDENTIALS": "credentials",
+    },
+    "azure_ai": {"AZURE_AI_ENDPOINT": "base_url", "AZURE_AI_API_KEY": "api_key"},
+    "ollama": {"OLLAMA_URL": "base_url"},
+    "local": {"LOCAL_LLM_BASE_URL": "base_url", "LOCAL_LLM_API_KEY": "api_key"},
+}
+VARIABLES |= {
+    name: ("providers", vendor, field)
+    for vendor, variables in PROVIDER_VARIABLES.items()
+    for name, field in variables.items()
+}
+JSON_VARIABLES = {"CORTEX_MODELS": "models", "MODEL_REDIRECTS": "model_redirects"}
+THE_STORE = "State is kept in SQLite, or in Cosmos DB when CORTEX_COSMOS_ENDPOINT is set."
+WITHOUT_EFFECT = {
+    "MONGO_URI": THE_STORE,
+    "STORAGE_CONNECTION_STRING": THE_STORE,
+    "REDIS_ENCRYPTION_KEY": THE_STORE,
+    "CORTEX_ID": "Keep deployments apart with CORTEX_DATA_DIR or CORTEX_COSMOS_DATABASE.",
+    "CORTEX_PATHWAYS_PATH": "There are no pathways; `entityConfig` gives a prompt a name.",
+    "CORTEX_ENABLE_GRAPHQL_CACHE": "CORTEX_ENABLE_CACHE caches models' answers.",
+    "CORTEX_INTERACTION_MODE": "Agents never stop to ask; steer one through /v1/runs.",
+    "CORTEX_HITL_URL": "Agents never stop to ask; steer one through /v1/runs.",
+    "REPLICATE_API_KEY": "There are no media models; a CUSTOM model can call Replicate.",
+}
 FILE_VARIABLES = ("CORTEX_CONFIG_FILE", "CORTEX_CONFIG")
-KNOWN = (*VARIABLES, *FILE_VARIABLES, "CORTEX_MODELS", "CORTEX_URL")
+KNOWN = (*VARIABLES, *FILE_VARIABLES, *JSON_VARIABLES, "CORTEX_URL")
 
 
 def override(document: Document, path: tuple[str, ...], value: Any, source: str) -> None:
@@ -50,20 +103,21 @@ def _take(section: dict[str, Any], key: str) -> Any:
     return next(iter([section.pop(name) for name in written]), None)
 
 
-def add_environment_models(document: Document, environ: Mapping[str, str]) -> None:
-    if not (text := environ.get("CORTEX_MODELS", "").strip()):
-        return
-    try:
-        models = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise ConfigError(f"CORTEX_MODELS: is not valid JSON: {error}.") from None
-    if not isinstance(models, dict):
-        raise ConfigError("CORTEX_MODELS: should be a JSON object of models by name.")
-    in_file = document.data.get("models") or {}
-    if isinstance(in_file, dict):
-        document.data["models"] = in_file | models
-    for name in models:
-        document.mark(("models", name), "CORTEX_MODELS")
+def add_json_variables(document: Document, environ: Mapping[str, str]) -> None:
+    """These add to their section of the file, entry by entry."""
+    for variable, section in JSON_VARIABLES.items():
+        if not (text := environ.get(variable, "").strip()):
+            continue
+        try:
+            entries = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise ConfigError(f"{variable}: is not valid JSON: {error}.") from None
+        if not isinstance(entries, dict):
+            raise ConfigError(f"{variable}: should be a JSON object, by model name.")
+        in_file = _take(document.data, section) or {}
+        document.data[section] = in_file | entries if isinstance(in_file, dict) else in_file
+        for name in entries:
+            document.mark((section, name), variable)
 
 
 def apply_environment(document: Document, environ: Mapping[str, str]) -> None:
@@ -76,13 +130,10 @@ def unread_variables(environ: Mapping[str, str]) -> list[str]:
     """Warnings for variables that look meant for Cortex but that nothing reads."""
     warnings = []
     for name in sorted(environ):
-        if name.startswith("CORTEX_") and name not in KNOWN:
+        if name in WITHOUT_EFFECT:
+            warnings.append(f"{name}: has no effect. {WITHOUT_EFFECT[name]}")
+        elif name.startswith("CORTEX_") and name not in KNOWN:
             meant = nearest(name[7:], (known.removeprefix("CORTEX_") for known in KNOWN))
             fix = next((f" Did you mean {k}?" for k in KNOWN if meant and k.endswith(meant)), "")
             warnings.append(f"{name}: is not a setting, and has no effect.{fix}")
-    if environ.get("MONGO_URI"):
-        warnings.append(
-            "MONGO_URI: has no effect. State is kept in SQLite, or in Cosmos DB when "
-            "CORTEX_COSMOS_ENDPOINT is set."
-        )
     return warnings

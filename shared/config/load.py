@@ -13,7 +13,7 @@ from shared.config.document import Document, read_document
 from shared.config.environment import (
     FILE_VARIABLES,
     VARIABLES,
-    add_environment_models,
+    add_json_variables,
     apply_environment,
     override,
     unread_variables,
@@ -42,7 +42,7 @@ def load_config(
         file = Path(source) if source else _find_file(environ)
         document = read_document(file) if file else Document("config", {})
 
-    add_environment_models(document, environ)
+    add_json_variables(document, environ)
     variables = Variables(environ, document.data)
     fields = keys_of(Config)
     overridden = {path[0] for n, path in VARIABLES.items() if len(path) == 1 and environ.get(n)}
@@ -61,6 +61,7 @@ def load_config(
     except ValidationError as error:
         raise ConfigError("\n".join(explain(document, error))) from None
     config._file = file
+    config._consumed = frozenset(variables.used)
     config._warnings = (
         *document.warnings,
         *without_effect(document, config, variables.used),

@@ -1,84 +1,137 @@
-"""The `models` section, and the models that need no entry in it."""
+"""The `models`, `modelGroups` and `prices` sections."""
 
-import json
-from pathlib import Path
-from typing import Any, Literal, Self
+from importlib.metadata import entry_points
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AliasChoices,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from shared.config.section import HeaderValue, HttpUrl, Mistake, Section
+from shared.validation import did_you_mean
 
 AGENT_MODEL = "cortex-agent"
 LOCAL_MODEL = "cortex-local"
 DEFAULT_LOCAL_WEIGHTS = "HuggingFaceTB/SmolLM2-360M-Instruct"
+PLUGIN_GROUP = "cortex.providers"
 
-ModelType = Literal[
-    "OPENAI-CHAT",
-    "OPENAI-VISION",
-    "OPENAI-REASONING",
-    "OPENAI-REASONING-VISION",
-    "GROK-VISION",
-    "GROQ-CHAT",
-    "KIMI-CHAT",
-    "CORTEX-LOCAL",
-]
+TYPES_OF_PROTOCOL = {
+    "openai-chat": (
+        "OPENAI-CHAT",
+        "OPENAI-VISION",
+        "OPENAI-REASONING",
+        "OPENAI-REASONING-VISION",
+        "OPENAI-CHAT-EXTENSION",
+        "GROK-VISION",
+        "GROQ-CHAT",
+        "KIMI-CHAT",
+    ),
+    "openai-responses": ("OPENAI-RESPONSES", "GROK-RESPONSES", "AZURE-FOUNDRY-RESPONSES"),
+    "openai-completions": ("OPENAI-COMPLETION",),
+    "openai-embeddings": ("OPENAI-EMBEDDINGS",),
+    "anthropic-messages": ("CLAUDE-ANTHROPIC", "CLAUDE-3-VERTEX", "CLAUDE-4-VERTEX"),
+    "gemini": (
+        "GEMINI-CHAT",
+        "GEMINI-VISION",
+        "GEMINI-1.5-CHAT",
+        "GEMINI-1.5-VISION",
+        "GEMINI-3-REASONING-VISION",
+    ),
+    "bedrock": ("BEDROCK",),
+    "ollama-chat": ("OLLAMA-CHAT",),
+    "ollama-generate": ("OLLAMA-COMPLETION",),
+    "local": ("CORTEX-LOCAL",),
+    "custom": ("CUSTOM",),
+}
+PROTOCOL_OF_TYPE = {kind: name for name, kinds in TYPES_OF_PROTOCOL.items() for kind in kinds}
 
 
 class EndpointConfig(Section):
     name: str | None = None
     url: HttpUrl | None = None
+    responses_url: HttpUrl | None = None
     headers: dict[str, HeaderValue] = {}
+    auth: Literal["entra", "google", "aws"] | None = None
     params: dict[str, Any] = {}
     requests_per_second: PositiveFloat | None = None
 
 
 class ModelConfig(EndpointConfig):
-    """Its own url, headers, params and rate are the defaults of its endpoints."""
+    """Its own endpoint fields are the defaults of its endpoints."""
 
-    type: ModelType
+    type: str
+    function: str | None = None
+    vendor: str | None = None
     endpoints: list[EndpointConfig] = []
     public_name: str | None = Field(None, validation_alias="emulateOpenAIChatModel")
+    completion_name: str | None = Field(None, validation_alias="emulateOpenAICompletionModel")
     supports_streaming: bool = True
+    supports_vision: bool = True
+    betas: list[str] | None = None
     max_token_length: PositiveInt | None = None
     max_return_tokens: PositiveInt | None = None
     timeout_seconds: PositiveFloat = 600
+    duplicate_request_after: PositiveFloat | None = None
+    enable_cache: bool | None = None
     metadata: dict[str, Any] = {}
 
+    @property
+    def protocol(self) -> str:
+        return PROTOCOL_OF_TYPE.get(self.type, "custom")
+
+    @field_validator("type")
+    @classmethod
+    def _is_a_type(cls, kind: str) -> str:
+        if kind in PROTOCOL_OF_TYPE or kind in entry_points(group=PLUGIN_GROUP).names:
+            return kind
+        known = ", ".join(PROTOCOL_OF_TYPE)
+        raise ValueError(
+            f"should be one of {known}; not '{kind}'.{did_you_mean(kind, PROTOCOL_OF_TYPE)}"
+        )
+
     @model_validator(mode="after")
-    def _has_an_address(self) -> Self:
-        if self.type != "CORTEX-LOCAL" and not all(e.url for e in self.all_endpoints()):
+    def _can_be_reached(self) -> Self:
+        if (self.type == "CUSTOM") != bool(self.function):
+            raise Mistake((), "type CUSTOM and `function`, a dotted path, go together")
+        if self.protocol not in ("local", "custom") and not all(
+            e.url for e in self.all_endpoints()
+        ):
             raise Mistake((), "needs a `url`, of its own or in each of its `endpoints`")
         return self
 
     def all_endpoints(self) -> list[EndpointConfig]:
         return [
             EndpointConfig(
-                name=endpoint.name or self.name,
+                name=endpoint.name or (str(number) if self.endpoints else "default"),
                 url=endpoint.url or self.url,
+                responses_url=endpoint.responses_url or self.responses_url,
                 headers=self.headers | endpoint.headers,
+                auth=endpoint.auth or self.auth,
                 params=self.params | endpoint.params,
                 requests_per_second=endpoint.requests_per_second or self.requests_per_second,
             )
-            for endpoint in self.endpoints or [EndpointConfig()]
+            for number, endpoint in enumerate(self.endpoints or [EndpointConfig()], 1)
         ]
 
 
-def openai_models(key: str, base_url: str) -> dict[str, ModelConfig]:
-    """The catalog's first model is the default."""
-    catalog = json.loads(Path(__file__).with_name("catalog.json").read_bytes())["openai"]
-    return {
-        name: ModelConfig.model_validate(
-            {
-                "type": entry["type"],
-                "emulateOpenAIChatModel": entry["model"],
-                "url": base_url.rstrip("/") + "/chat/completions",
-                "headers": {"Authorization": f"Bearer {key}"},
-                "params": {"model": entry["model"]},
-                "metadata": {"provider": "openai"},
-            }
-        )
-        for name, entry in catalog.items()
-    }
+class GroupConfig(Section):
+    members: Annotated[list[str], Field(min_length=1)]
+    metadata: dict[str, Any] = {}
+
+
+class PriceConfig(Section):
+    """US dollars for a million tokens. Cached tokens cost the same as input unless stated."""
+
+    input: NonNegativeFloat = Field(validation_alias=AliasChoices("input", "input_mtok"))
+    output: NonNegativeFloat = Field(validation_alias=AliasChoices("output", "output_mtok"))
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
 
 
 def local_model(weights: str | None) -> ModelConfig:

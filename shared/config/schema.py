@@ -1,5 +1,6 @@
 """The whole config."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,20 +10,39 @@ from pydantic import (
     AliasChoices,
     BeforeValidator,
     Field,
+    NonNegativeFloat,
+    PositiveFloat,
     PositiveInt,
     PrivateAttr,
     model_validator,
 )
 
 from shared.config.agents import EntityConfig, ToolServerConfig
-from shared.config.models import AGENT_MODEL, LOCAL_MODEL, ModelConfig, local_model, openai_models
-from shared.config.section import CommaList, HeaderValue, HttpUrl, Mistake, Section
+from shared.config.catalog import (
+    ALIASES,
+    MODEL_NAME,
+    ProviderConfig,
+    catalog,
+    is_usable,
+    listed_models,
+    vendor_model,
+)
+from shared.config.models import (
+    AGENT_MODEL,
+    LOCAL_MODEL,
+    GroupConfig,
+    ModelConfig,
+    PriceConfig,
+    local_model,
+)
+from shared.config.section import CommaList, HttpUrl, Mistake, Section
 from shared.validation import FieldPath, did_you_mean
 
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     BeforeValidator(lambda level: {"warn": "warning"}.get(name := str(level).lower(), name)),
 ]
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
 class CosmosConfig(Section):
@@ -48,20 +68,29 @@ class Config(Section):
 
     host: str = "127.0.0.1"
     port: int = Field(4000, ge=0, le=65535, validation_alias=AliasChoices("port", "PORT"))
-    data_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Path(".cortex")
+    data_dir: Folder = Path(".cortex")
     api_keys: CommaList = Field(
         [], validation_alias=AliasChoices("api_keys", "apiKeys", "cortexApiKeys")
     )
     keyless: bool = False
+    cors_origins: CommaList = []
+    enable_rest: bool = True
     log_level: LogLevel = "info"
     max_body_bytes: PositiveInt = 32 * 2**20
+    heartbeat_seconds: PositiveFloat = 10
     lease_seconds: float = Field(30, ge=1)
 
     models: dict[str, ModelConfig] = {}
-    default_model_name: str | None = None
-    openai_api_key: HeaderValue | None = None
-    openai_base_url: HttpUrl = "https://api.openai.com/v1"
+    providers: dict[str, ProviderConfig] = {}
     local_model: str | None = None
+    default_model_name: str | None = None
+    model_redirects: dict[str, str] = {}
+    model_groups: dict[str, GroupConfig] = {}
+    prices: dict[str, PriceConfig] = {}
+    max_attempts: PositiveInt = 3
+    max_retry_wait_seconds: NonNegativeFloat = 10
+    enable_duplicate_requests: bool = False
+    enable_cache: bool | None = None
 
     entity_config: dict[str, EntityConfig] = {}
     tool_servers: dict[str, ToolServerConfig] = {}
@@ -71,56 +100,117 @@ class Config(Section):
 
     _file: Path | None = PrivateAttr(None)
     _warnings: tuple[str, ...] = PrivateAttr(())
+    _consumed: frozenset[str] = PrivateAttr(frozenset())
 
     @property
     def file(self) -> Path | None:
         return self._file
 
     @property
+    def folder(self) -> Path:
+        """Where tool servers start, and custom providers are looked for."""
+        return (self._file.parent if self._file else Path()).absolute()
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What was loaded but has no effect, each with its file and line."""
         return self._warnings
+
+    @property
+    def consumed_variables(self) -> frozenset[str]:
+        """The environment variables that went into this config."""
+        return self._consumed
+
+    @cached_property
+    def vendors(self) -> dict[str, ProviderConfig]:
+        """Those that can be called, in the catalog's order."""
+        given = ((name, self.providers.get(name)) for name in catalog())
+        return {
+            name: provider for name, provider in given if provider and is_usable(name, provider)
+        }
 
     @cached_property
     def served_models(self) -> dict[str, ModelConfig]:
         """The configured models first, then those that a key or the lack of one brings."""
         served = dict(self.models)
-        if self.openai_api_key:
-            for name, model in openai_models(self.openai_api_key, self.openai_base_url).items():
-                served.setdefault(name, model)
-        asked_for = {self.default_model_name, *(e.model for e in self.entity_config.values())}
-        if not served or self.local_model or LOCAL_MODEL in asked_for:
+        for vendor, provider in self.vendors.items():
+            served |= {k: m for k, m in listed_models(vendor, provider).items() if k not in served}
+        asked_for = {name for _, name in self._references()}
+        if not (served or self.default_model_name) or self.local_model or LOCAL_MODEL in asked_for:
             served.setdefault(LOCAL_MODEL, local_model(self.local_model))
         return served
 
     @cached_property
     def model_names(self) -> dict[str, str]:
-        """Every name that a model answers to, with its key in `served_models`."""
+        """Every name that a served model answers to, with its key."""
         names = {name: name for name in self.models}
         for name, model in self.served_models.items():
-            names.setdefault(name, name)
-            names.setdefault(model.public_name or name, name)
+            for alias in filter(None, (name, model.public_name, model.completion_name)):
+                names.setdefault(alias, name)
         return names
 
     @cached_property
     def default_model(self) -> str:
-        return self.model_names[self.default_model_name or next(iter(self.served_models))]
+        return self.default_model_name or next(iter(self.served_models))
+
+    def redirected(self, name: str) -> str:
+        for _ in self.model_redirects:
+            if name not in self.model_redirects:
+                break
+            name = self.model_redirects[name]
+        return name
+
+    def find_model(self, name: str) -> tuple[str, ModelConfig] | None:
+        """A served model, or `provider/model` for one that the catalog lacks; with its key."""
+        if key := self.model_names.get(name):
+            return key, self.served_models[key]
+        vendor, _, own_name = name.replace(
+            "ollama-", "ollama/", name.startswith("ollama-")
+        ).partition("/")
+        vendor = ALIASES.get(vendor, vendor)
+        if vendor in self.vendors and MODEL_NAME.fullmatch(own_name):
+            return f"{vendor}/{own_name}", vendor_model(vendor, self.vendors[vendor], own_name)
+        return None
+
+    def is_small(self, name: str) -> bool:
+        found = self.find_model(self.redirected(name))
+        return bool(found and found[1].protocol == "local")
+
+    def _references(self) -> list[tuple[FieldPath, str]]:
+        found: list[tuple[FieldPath, str | None]] = [
+            (("default_model_name",), self.default_model_name)
+        ]
+        found += [(("entity_config", k, "model"), e.model) for k, e in self.entity_config.items()]
+        found += [(("model_redirects", old), new) for old, new in self.model_redirects.items()]
+        for key, group in self.model_groups.items():
+            found += [(("model_groups", key, "members", n), m) for n, m in enumerate(group.members)]
+        return [(at, name) for at, name in found if name]
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
-        if AGENT_MODEL in self.model_names:
-            raise Mistake(("models", self.model_names[AGENT_MODEL]), f"'{AGENT_MODEL}' is reserved")
-        self._check_model(("default_model_name",), self.default_model_name)
-        for key, entity in self.entity_config.items():
-            self._check_model(("entity_config", key, "model"), entity.model)
+        for vendor in self.providers.keys() - catalog().keys():
+            raise Mistake(
+                ("providers", vendor), f"is not a vendor.{did_you_mean(vendor, catalog())}"
+            )
+        for section in ("model_names", "model_groups", "model_redirects"):
+            if AGENT_MODEL in getattr(self, section):
+                raise Mistake(
+                    (section.replace("model_names", "models"),), f"'{AGENT_MODEL}' is reserved"
+                )
+        for at, name in self._references():
+            self._check_model(at, name)
         defaults = [key for key, entity in self.entity_config.items() if entity.is_default]
         if len(defaults) > 1:
             at = ("entity_config", defaults[1], "is_default")
             raise Mistake(at, f"'{defaults[0]}' is already the default entity")
         return self
 
-    def _check_model(self, at: FieldPath, name: str | None) -> None:
-        if name and name not in self.model_names:
-            fix = did_you_mean(name, self.model_names)
+    def _check_model(self, at: FieldPath, name: str) -> None:
+        if (name := self.redirected(name)) in self.model_redirects:
+            raise Mistake(at, f"the redirects from '{name}' go round in a circle")
+        if at[0] == "model_groups" and name in self.model_groups:
+            raise Mistake(at, f"'{name}' is a group, and a group's members are models")
+        if not (name in self.model_groups or self.find_model(name)):
+            fix = did_you_mean(name, [*self.model_names, LOCAL_MODEL])
             fix = fix or " Add it under `models`, or set its provider's key."
             raise Mistake(at, f"there is no model '{name}'.{fix}")

@@ -41,9 +41,11 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _empty_means_default(cls, data: Any) -> Any:
-        # In YAML, a key whose children are all commented out is null.
+        # In YAML, a key whose children are all commented out is null. For tools that means none.
         if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
+            return {
+                key: value for key, value in data.items() if value is not None or key == "tools"
+            }
         return {} if data is None else data
 
     def __repr__(self) -> str:
@@ -67,6 +69,8 @@ def _header_value(value: str) -> str:
 
 
 def _comma_list(value: Any) -> Any:
+    if value is None:
+        return []
     if isinstance(value, str | int):
         return [item.strip() for item in str(value).split(",") if item.strip()]
     return value

@@ -1,5 +1,6 @@
 """`${VAR}` and `{{VAR}}` in config values."""
 
+import json
 import re
 from collections import ChainMap
 from collections.abc import Mapping
@@ -17,6 +18,8 @@ REFERENCE = re.compile(
     """,
     re.VERBOSE,
 )
+JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,15})(\.[0-9]+)?")
+ENV_VAR = re.compile(r"(\w+?)(?:_env_var|EnvVar)")
 
 
 class Variables:
@@ -27,10 +30,13 @@ class Variables:
         self._top_level = _scalars(top_level)
         self.mistakes: list[Mistake] = []
         self.used: set[str] = set()
+        self._expanding: set[str] = set()
 
     def expand(self, value: Any, path: FieldPath, fields: Mapping[str, str] | None = None) -> Any:
         if isinstance(value, str):
-            return REFERENCE.sub(lambda match: self._resolve(match, path, fields or {}), value)
+            text = REFERENCE.sub(lambda match: self._resolve(match, path, fields or {}), value)
+            is_param = "params" in path and path[-1] != "model" and REFERENCE.fullmatch(value)
+            return json.loads(text) if is_param and JSON_SCALAR.fullmatch(text) else text
         if isinstance(value, list):
             return [self.expand(item, (*path, i), fields) for i, item in enumerate(value)]
         if not isinstance(value, dict):
@@ -39,8 +45,8 @@ class Variables:
             fields = _scalars(value)  # An endpoint may name its model's fields: {{deployment}}.
         expanded = {}
         for key, item in value.items():
-            if path[-1] == "auth" and key.endswith("_env_var") and isinstance(item, str):
-                expanded[key.removesuffix("_env_var")] = self._variable(item, (*path, key))
+            if path[-1] == "auth" and (field := ENV_VAR.fullmatch(key)) and isinstance(item, str):
+                expanded[field[1]] = self._variable(item, (*path, key))
             else:
                 expanded[key] = self.expand(item, (*path, key), fields)
         return expanded
@@ -56,7 +62,13 @@ class Variables:
         name = match["braces"]
         if name not in self._environ and name in (keys := ChainMap(self._top_level, dict(fields))):
             self.used.add(name)
-            return keys[name] if "{{" in keys[name] else str(self.expand(keys[name], path))
+            if name in self._expanding:
+                self.mistakes.append(Mistake(path, f"'{name}' refers to itself."))
+                return ""
+            self._expanding.add(name)
+            text = REFERENCE.sub(lambda inner: self._resolve(inner, path, fields), keys[name])
+            self._expanding.remove(name)
+            return text
         if name in self._environ or name.isupper() or path[0] in ("models", "tool_servers"):
             return self._variable(name, path)
         return match[0]  # Instructions may well talk about {{placeholders}}.

@@ -1,5 +1,6 @@
 """A conversation, apart from any wire protocol. Runs store these, so the names are permanent."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -63,6 +64,27 @@ class Opaque:
     type: Literal["opaque"] = "opaque"
 
 
+@dataclass(slots=True)
+class CacheMark:
+    """Asks the provider to cache the prompt up to here."""
+
+    long: bool = False  # For an hour, not for minutes.
+    type: Literal["cache_mark"] = "cache_mark"
+
+
+@dataclass(slots=True)
+class Citation:
+    """`start` and `end` count characters of the answer's whole text."""
+
+    start: int
+    end: int
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+    document: int | None = None
+    type: Literal["citation"] = "citation"
+
+
 Content = Annotated[Text | Image | File | Opaque, Discriminator("type")]
 
 
@@ -75,7 +97,16 @@ class ToolResult:
 
 
 Part = Annotated[
-    Text | Image | File | Reasoning | Refusal | ToolCall | ToolResult | Opaque,
+    Text
+    | Image
+    | File
+    | Reasoning
+    | Refusal
+    | ToolCall
+    | ToolResult
+    | Opaque
+    | CacheMark
+    | Citation,
     Discriminator("type"),
 ]
 
@@ -105,6 +136,7 @@ class ToolSpec:
     description: str | None
     parameters: Json
     strict: bool | None = None
+    cache: CacheMark | None = None
 
 
 @dataclass(slots=True)
@@ -127,11 +159,13 @@ class Options:
     max_tokens: int | None = None
     temperature: float | None = None
     top_p: float | None = None
+    top_k: int | None = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     seed: int | None = None
     stop: list[str] | None = None
     reasoning_effort: str | None = None
+    reasoning_budget: int | None = None  # The exact wish behind the effort, if it was in tokens.
     parallel_tool_calls: bool | None = None
     output: JsonOutput | None = None
 
@@ -143,6 +177,8 @@ class Wire:
     protocol: str
     body: Json
     untranslated: list[str]  # Its fields that the conversation types do not hold.
+    essential: list[str] = field(default_factory=list)  # Those that cannot be left out.
+    betas: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -155,6 +191,17 @@ class ModelRequest:
     stream: bool = False
     wire: Wire | None = None
 
+    def written_in(self, protocol: str) -> Json | None:
+        return self.wire.body if self.wire and self.wire.protocol == protocol else None
+
+    def parts(self) -> Iterator[Part]:
+        """Of every message, and of every tool result."""
+        for message in self.messages:
+            for part in message.parts:
+                yield part
+                if isinstance(part, ToolResult):
+                    yield from part.content
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -164,6 +211,7 @@ class Usage:
     output_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -171,6 +219,7 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 

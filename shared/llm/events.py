@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from shared.llm.conversation import (
+    Citation,
     FinishReason,
     Json,
     Message,
@@ -27,6 +28,14 @@ class TextDelta:
 class ReasoningDelta:
     text: str
     issuer: str | None = None
+
+
+@dataclass(slots=True)
+class ReasoningSigned:
+    """Ends a piece of reasoning, which may have had no text."""
+
+    issuer: str
+    signature: str
 
 
 @dataclass(slots=True)
@@ -53,11 +62,12 @@ class Finished:
 
     reason: FinishReason
     usage: Usage
+    stop_sequence: str | None = None
 
 
 @dataclass(slots=True)
 class Verbatim:
-    """The provider's own event or reply, sent in place of deltas when the protocols match."""
+    """The provider's own event or reply, sent after its deltas when the protocols match."""
 
     data: Json
 
@@ -65,12 +75,18 @@ class Verbatim:
 StreamEvent = (
     TextDelta
     | ReasoningDelta
+    | ReasoningSigned
     | RefusalDelta
+    | Citation
     | ToolCallStarted
     | ToolCallDelta
     | Finished
     | Verbatim
 )
+
+
+def verbatim(events: Iterable[StreamEvent]) -> list[Json]:
+    return [event.data for event in events if isinstance(event, Verbatim)]
 
 
 def collect(events: Iterable[StreamEvent]) -> Reply:
@@ -82,6 +98,10 @@ def collect(events: Iterable[StreamEvent]) -> Reply:
                 _extend(parts, Text(event.text))
             case ReasoningDelta():
                 _extend(parts, Reasoning(event.text, event.issuer))
+            case ReasoningSigned():
+                _extend(parts, Reasoning("", event.issuer, event.signature))
+            case Citation():
+                parts.append(event)
             case RefusalDelta():
                 _extend(parts, Refusal(event.text))
             case ToolCallStarted():
@@ -100,7 +120,9 @@ def collect(events: Iterable[StreamEvent]) -> Reply:
 
 def _extend(parts: list[Part], new: Text | Reasoning | Refusal) -> None:
     last = parts[-1] if parts else None
-    if isinstance(last, Text | Reasoning | Refusal) and last.type == new.type:
+    if isinstance(last, Reasoning) and isinstance(new, Reasoning) and not last.signature:
+        parts[-1] = Reasoning(last.text + new.text, new.issuer, new.signature)
+    elif isinstance(last, Text | Refusal) and last.type == new.type:
         last.text += new.text
     else:
         parts.append(new)

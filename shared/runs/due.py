@@ -6,7 +6,7 @@ from zlib import crc32
 
 from shared.principal import SYSTEM_TENANT
 from shared.runs.log import RunRef
-from shared.storage.documents import PAGE_SIZE, Documents
+from shared.storage.documents import Documents, scan_all
 from shared.storage.formats import Format
 
 FORMAT = Format("due mark")
@@ -27,14 +27,9 @@ class DueIndex:
     async def marks(self) -> AsyncIterator[tuple[RunRef, float, str]]:
         """Each marked run, with when it was marked and the mark's ETag."""
         for shard in range(SHARDS):
-            after = None
-            while page := await self._documents.scan(_partition(shard), after=after):
-                for document in page:
-                    mark = FORMAT.read(document.body)
-                    yield RunRef(mark["tenant"], mark["run"]), mark["at"], document.etag
-                if len(page) < PAGE_SIZE:
-                    break
-                after = page[-1].id
+            async for document in scan_all(self._documents, _partition(shard)):
+                mark = FORMAT.read(document.body)
+                yield RunRef(mark["tenant"], mark["run"]), mark["at"], document.etag
 
 
 def _partition(shard: int) -> str:

@@ -31,6 +31,7 @@ class Created(Stamped):
     entity: str
     input: list[Message]
     options: Options
+    key: str | None = None  # The id of the stored key that pays for it.
     fingerprint: str | None = None  # Of the request, if it had an idempotency key.
     type: Literal["created"] = "created"
 

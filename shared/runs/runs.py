@@ -40,12 +40,14 @@ class Runs:
         self._warm: OrderedDict[RunRef, RunLog] = OrderedDict()
         self._stopping = asyncio.Event()
 
-    async def create(self, tenant: str, created: Created, idempotency_key: str | None) -> RunLog:
-        """With a key, the id follows from it, so a repeat meets the first request's log."""
-        identity = orjson.dumps([tenant, created.user, idempotency_key])
+    def log_for(self, caller: Principal, idempotency_key: str | None) -> RunLog:
+        """A new run's. With a key the id follows from it, so a repeat meets the first one's log."""
+        identity = orjson.dumps([caller.tenant, caller.user, idempotency_key])
         digits = sha256(identity).hexdigest()[:32] if idempotency_key else token_hex(16)
-        log = self.log(RunRef(tenant, f"run_{digits}"))
-        if not (idempotency_key and (await log.refresh()).created):
+        return self.log(RunRef(caller.tenant, f"run_{digits}"))
+
+    async def create(self, log: RunLog, created: Created) -> None:
+        if not (created.fingerprint and (await log.refresh()).created):
             await self.due.mark(log.ref)
             with suppress(Refused):
                 await log.append(created)
@@ -58,7 +60,6 @@ class Runs:
                 await self.begin_epoch(log, 1, "start")
             except Unavailable as error:
                 logger.warning("%s is left for the sweep to start: %s", log.ref.id, error)
-        return log
 
     async def get(self, principal: Principal, run_id: str) -> RunLog:
         if RUN_ID.fullmatch(run_id):

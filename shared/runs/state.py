@@ -57,6 +57,7 @@ class RunState:
     warnings: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     worked_seconds: float = 0
+    fruitless_epochs: int = 0  # Restarts and stalls since the last result.
     last_at: float = 0
     ended: Ended | None = None
 
@@ -113,6 +114,7 @@ class RunState:
                 self.created = entry
             case EpochClaimed():
                 self.epoch = entry.epoch
+                self.fruitless_epochs += entry.cause != "history" and bool(self.claims)
                 for claim in self.claims.values() if entry.cause == "restart" else ():
                     claim.until = 0
             case MessageReceived():
@@ -137,6 +139,7 @@ class RunState:
                 self.claims[entry.step].deferrals += isinstance(entry, StepDeferred)
             case ModelAnswered() | ToolAnswered():
                 del self.claims[entry.step]
+                self.fruitless_epochs = 0
                 self.results[entry.step] = entry
                 if isinstance(entry, ModelAnswered):
                     self.usage += entry.reply.usage

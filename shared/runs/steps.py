@@ -1,6 +1,7 @@
 """Do a step under a lease, so that however often it is asked for, its result is recorded once."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -9,13 +10,15 @@ from typing import Any
 
 from shared.errors import Unavailable
 from shared.llm.conversation import ToolCall
-from shared.runs.entries import Delta, LeaseRenewed, StepClaimed
+from shared.runs.entries import Delta, LeaseRenewed, StepClaimed, StepDeferred, StepResult
 from shared.runs.log import RunLog
 from shared.runs.state import Busy, Superseded
 
+logger = logging.getLogger("cortex.runs")
 RENEWALS_PER_LEASE = 3
 WATCH_SECONDS = 1.0  # How soon a cancellation made on another instance is seen.
 DRAIN_SECONDS = 5
+RECORD_TRIES = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,22 @@ class Attempt:
     number: int
     deferrals: int
     already_sent: bool  # An earlier attempt recorded the intent of a once-only effect.
+
+    async def record(self, result: StepResult) -> None:
+        """A result has been paid for, so it outwaits a store that is down for a while."""
+        for _ in range(RECORD_TRIES - 1):
+            try:
+                return await self.log.append(result)
+            except Unavailable as error:
+                logger.warning("A result of %s is waiting: %s", self.log.ref.id, error)
+            await asyncio.sleep(1)
+        return await self.log.append(result)
+
+    async def defer(self, seconds: float, error: str) -> None:
+        until = time.time() + seconds
+        await self.log.append(
+            StepDeferred(step=self.step, attempt=self.number, until=until, error=error)
+        )
 
 
 class Steps:

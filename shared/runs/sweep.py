@@ -12,6 +12,7 @@ from shared.storage.documents import Stale
 logger = logging.getLogger("cortex.runs")
 # A mark is written before its run. One that is still alone after this long has none coming.
 ORPHAN_SECONDS = 3600
+MAX_FRUITLESS_EPOCHS = 50
 
 
 async def sweep(runs: Runs, lease_seconds: float, *, restart: bool = False) -> None:
@@ -26,14 +27,24 @@ async def sweep(runs: Runs, lease_seconds: float, *, restart: bool = False) -> N
             elif state.created:
                 unfinished.add(ref)
                 if restart or _is_stalled(log, lease_seconds):
-                    logger.info("Resuming %s.", ref.id)
-                    await runs.begin_epoch(log, state.epoch + 1, "restart" if restart else "stall")
+                    await _resume(runs, log, restart)
             elif time.time() > marked_at + ORPHAN_SECONDS:
                 with suppress(Stale):
                     await runs.due.clear(ref, etag)
         except (CortexError, ValueError) as error:  # One damaged run must not strand the others.
             logger.warning("%s could not be swept: %s", ref.id, error)
     runs.forget_ended_elsewhere(unfinished)
+
+
+async def _resume(runs: Runs, log: RunLog, restart: bool) -> None:
+    if log.state.fruitless_epochs < MAX_FRUITLESS_EPOCHS:
+        logger.info("Resuming %s.", log.ref.id)
+        await runs.begin_epoch(log, log.state.epoch + 1, "restart" if restart else "stall")
+    else:
+        message = (
+            f"One step was interrupted {MAX_FRUITLESS_EPOCHS} times. It may be crashing its host."
+        )
+        await runs.fail(log, CortexError(message, code="too_many_restarts"), log.state.epoch)
 
 
 def _is_stalled(log: RunLog, lease_seconds: float) -> bool:

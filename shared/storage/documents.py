@@ -1,7 +1,7 @@
 """What SQLite and Cosmos DB can both promise."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -73,6 +73,18 @@ class Documents(Protocol):
         """Documents ordered by id, between exclusive bounds. Fewer than `limit` means the end."""
 
     async def close(self) -> None: ...
+
+
+async def scan_all(
+    documents: Documents, partition: str, after: str | None = None, before: str | None = None
+) -> AsyncIterator[Document]:
+    while True:
+        page = await documents.scan(partition, after=after, before=before)
+        for document in page:
+            yield document
+        if len(page) < PAGE_SIZE:
+            return
+        after = page[-1].id
 
 
 def encode_body(partition: str, key: str, body: Body) -> bytes:

@@ -1,7 +1,11 @@
 """The pair of back ends that the config chooses."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from shared.config import Config
 from shared.errors import ConfigError
@@ -62,3 +66,22 @@ def data_folder(config: Config) -> Path:
             "Choose another with CORTEX_DATA_DIR."
         ) from None
     return folder
+
+
+@contextmanager
+def sole_host(config: Config) -> Iterator[None]:
+    """`cortex serve` voids all leases as it starts, so no other host may share its folder."""
+    folder = data_folder(config)
+    lock = FileLock(folder / "serve.lock", thread_local=False)
+    advice = "choose another with CORTEX_DATA_DIR"
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        message = f"Another Cortex is using the data folder {folder}. Stop it, or {advice}."
+        raise ConfigError(message) from None
+    except OSError as error:
+        raise ConfigError(f"The data folder {folder}: {error.strerror}; {advice}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

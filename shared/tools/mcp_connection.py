@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -11,21 +12,25 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from shared.config import Config
 from shared.config.agents import ToolServerConfig
+from shared.config.environment import KNOWN
 
 CLOSE_TIMEOUT_SECONDS = 5
+SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|CONNECTION|MODELS", re.IGNORECASE)
 
 
 class McpConnection:
     """The SDK's client must be left by the task that entered it, so a task of its own holds it."""
 
-    def __init__(self, config: ToolServerConfig) -> None:
+    def __init__(self, config: ToolServerConfig, cortex: Config) -> None:
         self._config = config
+        self._cortex = cortex
         self._client: Client | None = None
         self._failure: Exception = ConnectionError("the connection was closed")
         self._settled = asyncio.Event()
         self._retired = asyncio.Event()
-        self._calls = 0
+        self.calls = 0
         self.holder = asyncio.create_task(self._hold())
 
     @property
@@ -36,11 +41,11 @@ class McpConnection:
         await self._settled.wait()
         if not self._client:
             raise self._failure
-        self._calls += 1
+        self.calls += 1
         return self._client
 
     async def __aexit__(self, *_: object) -> None:
-        self._calls -= 1
+        self.calls -= 1
 
     def retire(self) -> None:
         """Take no more calls, and close when those under way are done."""
@@ -48,7 +53,7 @@ class McpConnection:
 
     async def close(self) -> None:
         self.retire()
-        if self._calls or not self._settled.is_set():
+        if self.calls or not self._settled.is_set():
             self.holder.cancel()
         await asyncio.wait([self.holder], timeout=CLOSE_TIMEOUT_SECONDS)
 
@@ -65,7 +70,7 @@ class McpConnection:
                     self._client = await stack.enter_async_context(client)
                 self._settled.set()
                 await self._retired.wait()
-                while self._calls:  # noqa: ASYNC110
+                while self.calls:  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
         except Exception as error:
             self._failure = error
@@ -76,12 +81,12 @@ class McpConnection:
     async def _transport(self, stack: AsyncExitStack) -> Any:
         config, waits = self._config, self._config.connection
         if config.transport == "stdio":
-            inherited = {k: v for k, v in os.environ.items() if not _is_cortex_secret(k)}
+            inherited = {k: v for k, v in os.environ.items() if not self._is_secret(k)}
             command = StdioServerParameters(
                 command=str(config.command),
                 args=config.args,
                 env=inherited | config.env,
-                cwd=config.working_dir,
+                cwd=self._cortex.folder / (config.working_dir or ""),
             )
             return stdio_client(command)
         url, headers = str(config.url), config.headers | config.auth.headers()
@@ -96,6 +101,7 @@ class McpConnection:
         await stack.enter_async_context(http)
         return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
 
-
-def _is_cortex_secret(variable: str) -> bool:
-    return variable.startswith("CORTEX_") and variable.endswith(("_KEY", "_STRING", "_MODELS"))
+    def _is_secret(self, variable: str) -> bool:
+        """A credential that Cortex was given. A server that needs one names it in `env`."""
+        is_ours = variable in KNOWN or variable in self._cortex.consumed_variables
+        return variable == "AzureWebJobsStorage" or (is_ours and bool(SECRET.search(variable)))

@@ -16,6 +16,7 @@ from mcp.shared.exceptions import (
     SessionNotFoundError,
 )
 
+from shared.config import Config
 from shared.config.agents import ToolServerConfig
 from shared.llm.conversation import Json, ToolSpec
 from shared.redaction import Redactor
@@ -26,6 +27,7 @@ from shared.tools.tool import Effect, NoAnswer, Tool, ToolFailed
 logger = logging.getLogger("cortex.tools")
 LIST_FRESH_SECONDS = 30
 DOWN_SECONDS = 5
+RECHECK_WAIT_SECONDS = 0.5
 MAX_LIST_PAGES = 100
 # A connection that has idled this long is tried before it is trusted with a write.
 IDLE_SECONDS = 1
@@ -36,37 +38,51 @@ class _NotSent(ToolFailed):
 
 
 class McpServer:
-    def __init__(self, name: str, config: ToolServerConfig) -> None:
+    def __init__(self, name: str, config: ToolServerConfig, cortex: Config) -> None:
         self.name = name
         self._config = config
+        self._cortex = cortex
         credentials = config.headers | config.auth.headers() | config.env
         self._redact = Redactor(config.url, credentials.values())
         self._connections: list[McpConnection] = []
-        self._listing = asyncio.Lock()
-        self._listed: list[Tool] | str = []  # Or why the server is down.
+        self._listing: asyncio.Task[None] | None = None
+        self._listed: list[Tool] | str | None = None  # Or why the server is down.
         self._listed_until = 0.0
         self._heard_at = 0.0
 
     async def tools(self) -> Sequence[Tool]:
-        async with self._listing:
-            if time.monotonic() >= self._listed_until:
-                try:
-                    self._listed, fresh_for = await self._list(), LIST_FRESH_SECONDS
-                except ToolFailed as error:
-                    logger.warning("%s", error)
-                    self._listed, fresh_for = str(error), DOWN_SECONDS
-                self._listed_until = time.monotonic() + fresh_for
-        if isinstance(self._listed, str):
-            raise ToolFailed(self._listed)
+        if time.monotonic() >= self._listed_until and not self._listing:
+            self._listing = asyncio.create_task(self._refresh())
+        if self._listing:
+            # Only the first look is waited for in full: a hung server must not delay every round.
+            is_down = isinstance(self._listed, str)
+            patience = None if self._listed is None else RECHECK_WAIT_SECONDS if is_down else 0
+            await asyncio.wait([self._listing], timeout=patience)
+        if not isinstance(self._listed, list):
+            raise ToolFailed(self._listed or f"Tool server '{self.name}' is closing.")
         return self._listed
 
     async def close(self) -> None:
+        if self._listing:
+            self._listing.cancel()
         await asyncio.gather(*(connection.close() for connection in self._connections))
+
+    async def _refresh(self) -> None:
+        try:
+            self._listed, fresh_for = await self._list(), LIST_FRESH_SECONDS
+        except ToolFailed as error:
+            logger.warning("%s", error)
+            self._listed, fresh_for = str(error), DOWN_SECONDS
+        finally:
+            self._listing = None
+        self._listed_until = time.monotonic() + fresh_for
 
     def _connection(self) -> McpConnection:
         if not (self._connections and self._connections[-1].usable):
+            if self._config.transport == "stdio" and isinstance(self._listed, list):
+                logger.warning("Tool server '%s' is being started again.", self.name)
             closing = [old for old in self._connections if not old.holder.done()]
-            self._connections = [*closing, McpConnection(self._config)]
+            self._connections = [*closing, McpConnection(self._config, self._cortex)]
         return self._connections[-1]
 
     async def _list(self) -> list[Tool]:
@@ -83,6 +99,13 @@ class McpServer:
                     if not (cursor := page.next_cursor):
                         break
         except Exception as error:
+            if (
+                isinstance(error, TimeoutError | RequestTimeoutError)
+                and was_connected
+                and connection.calls
+            ):
+                # It is busy, not gone. A second process would not have the first one's state.
+                return self._listed if isinstance(self._listed, list) else []
             connection.retire()
             if was_connected:  # The server may only have restarted.
                 return await self._list()
@@ -142,6 +165,10 @@ class McpServer:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = str(error).partition("\n")[0] or type(error).__name__
+        if isinstance(error, TimeoutError):
+            cause = "it did not answer in time (startup_timeout_seconds)."
+        elif isinstance(error, FileNotFoundError) and " " in str(self._config.command):
+            cause += ". Put the program alone in `command`, and the rest in `args`."
         return self._redact(f"Tool server '{self.name}' is unavailable: {cause}")
 
 

@@ -29,6 +29,7 @@ def _safe(name: str) -> str:
 class Toolbox:
     tools: dict[str, Tool] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    is_down: bool = False
 
     def find(self, name: str) -> Tool | None:
         loosely = (tool for known, tool in self.tools.items() if known.lower() == name.lower())
@@ -39,12 +40,14 @@ class ToolRegistry:
     def __init__(self, sources: Iterable[ToolSource]) -> None:
         self.sources = list(sources)
 
-    async def select(self, patterns: Sequence[str]) -> Toolbox:
+    async def select(self, patterns: Sequence[str], near: str = "") -> Toolbox:
         """A pattern is `source` or `source__tool`, in any case, with `*` as a wildcard.
 
-        A source that is down costs its tools and a warning.
+        A source that is down costs its tools and a warning. With `near`, a tool's name, only
+        the source that it belongs to is asked.
         """
-        wanted = [(source, _patterns_for(source, patterns)) for source in self.sources]
+        owners = [s for s in self.sources if near.lower().startswith(_safe(s.name).lower() + "__")]
+        wanted = [(source, _patterns_for(source, patterns)) for source in owners or self.sources]
         selections = [_select(source, globs) for source, globs in wanted if globs]
         if len(selections) == 1:
             return await selections[0]
@@ -74,7 +77,7 @@ async def _select(source: ToolSource, patterns: list[str]) -> Toolbox:
     try:
         tools = await source.tools()
     except ToolFailed as error:
-        return Toolbox(warnings=[str(error)])
+        return Toolbox(warnings=[str(error)], is_down=True)
     toolbox = Toolbox()
     for pattern in patterns:
         matches = [tool for tool in tools if fnmatchcase(tool.name_in_source.lower(), pattern)]

@@ -5,4 +5,8 @@ from tests.support.cortex import model
 
 @pytest.fixture
 def config(provider, shop):
-    return {"models": {"m": model(provider)}, "tool_servers": {"shop": shop.http}}
+    return {
+        "models": {"m": model(provider)},
+        "tool_servers": {"shop": shop.http},
+        "prices": {"m": {"input": 100_000, "output": 0}},
+    }

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import time
 from contextlib import ExitStack
 from uuid import uuid4
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.support.cortex import ENDED, FUNCTIONS_HOST, calls_in, function_app
 from tests.support.processes import Process, eventually, free_port
-from tests.support.provider import Say, fail
+from tests.support.provider import Say
 
 
 @pytest.fixture
@@ -108,7 +109,7 @@ def test_a_frozen_instance_changes_nothing_when_it_wakes(start_instance, provide
 
 
 def test_the_sweep_restarts_a_run_that_the_scheduler_lost(start_instance, provider):
-    script = provider.script([fail(429, retry_after="2"), "Found again."])
+    script = provider.script([Say("One two", hold=threading.Event()), "Found again."])
     lost = start_instance(own_scheduler=True)
     run = lost.start_run(script)
     eventually(lambda: script.requests)
@@ -124,3 +125,22 @@ def test_the_sweep_restarts_a_run_that_the_scheduler_lost(start_instance, provid
     events = list(other.events(run))
     assert events[-1]["output"] == "Found again."
     assert [event["cause"] for event in events if "epoch" in event] == ["start", "stall"]
+
+
+def test_budgets_and_rates_hold_across_instances(start_instance):
+    first, second = start_instance(), start_instance()
+    hello = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
+    budgeted, paced = (
+        {"cortex-api-key": first.http.post("/v1/keys", json=limit).json()["key"]}
+        for limit in ({"budget": {"daily": 3}}, {"requests_per_minute": 40})
+    )
+
+    def allowed(instance, key):
+        return instance.http.post("/v1/chat/completions", json=hello, headers=key).is_success
+
+    assert [allowed(first, budgeted) for _ in range(4)] == [True, True, True, False]
+    first.http.get("/v1/usage")  # Which stores what is pending.
+    assert not allowed(second, budgeted)
+
+    eventually(lambda: time.time() % 60 < 45)  # So that all fall in one minute.
+    assert sum(allowed(instance, paced) for _ in range(40) for instance in (first, second)) == 40

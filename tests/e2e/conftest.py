@@ -12,6 +12,10 @@ def cortex(request, tmp_path_factory, provider, shop):
     nowhere = f"http://127.0.0.1:{free_port()}"
     config = {
         "max_body_bytes": 2_000_000,
+        "max_retry_wait_seconds": 0,
+        "cors_origins": ["https://app.example"],
+        "modelGroups": {"group": {"members": ["down", "m"]}},
+        "prices": {"m": {"input": 100_000, "output": 0}},  # A dollar a call.
         "models": {
             "m": model(provider, emulateOpenAIChatModel="public-m", maxTokenLength=9000),
             "reasoner": model(
@@ -20,6 +24,7 @@ def cortex(request, tmp_path_factory, provider, shop):
                 params={"model": "gpt-5", "seed": 7},
                 maxReturnTokens=100,
             ),
+            "cached": model(provider, enableCache=True),
             "no-streams": model(provider, supportsStreaming=False),
             "impatient": model(provider, timeout_seconds=0.3),
             "wrong-key": model(provider, headers={"Authorization": "Bearer sk-wrong-0123456789"}),

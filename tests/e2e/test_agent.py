@@ -176,7 +176,7 @@ def test_an_agent_that_never_finishes_meets_its_limit(cortex, provider, entity, 
 
 
 def test_a_provider_that_falters_is_asked_again(cortex, provider):
-    script = provider.script([fail(429, retry_after="1"), "Back."])
+    script = provider.script([*[fail(429, retry_after="0")] * 3, Say(), "Back."])
 
     assert text_of(cortex.agent(script, stream=True)) == "Back."
 

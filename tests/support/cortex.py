@@ -1,9 +1,11 @@
 """Cortex as its users run it: a process, reached through real clients."""
 
 import json
+import subprocess
 import sys
 from contextlib import contextmanager
 
+import anthropic
 import httpx
 import openai
 
@@ -43,6 +45,12 @@ class Cortex:
         headers = {"authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60)
         self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key or "none", max_retries=0)
+        self.anthropic = anthropic.Anthropic(
+            base_url=self.url, api_key=key or "none", max_retries=0
+        )
+
+    def with_key(self, key):
+        return httpx.Client(base_url=self.url, headers={"x-api-key": key}, timeout=60)
 
     def chat(self, script, model="m", **options):
         return self.openai.chat.completions.create(model=model, messages=script.messages, **options)
@@ -98,5 +106,17 @@ def _running(command, folder, port, config, key, env):
     log = folder / f"cortex-{port}.log"
     with Process(command, log, cwd=folder, env=clean_environment(**env)) as process:
         cortex = Cortex(process.wait_for("listening on"), port, folder, key)
-        with cortex.http, cortex.openai:
+        with cortex.http, cortex.openai, cortex.anthropic:
             yield cortex
+
+
+def cortex_command(folder, *arguments, stdin="", **env):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=folder,
+        env=clean_environment(**env),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )

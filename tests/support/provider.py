@@ -9,10 +9,20 @@ from uuid import uuid4
 
 from aiohttp import web
 
-from tests.support.protocols import chat
+from tests.support.protocols import (
+    bedrock,
+    chat,
+    completions,
+    embeddings,
+    gemini,
+    messages,
+    ollama,
+    responses,
+)
 from tests.support.published import Rejected
 
 PROVIDER_KEY = "sk-stand-in-0123456789"
+PROTOCOLS = (chat, completions, embeddings, responses, messages, gemini, bedrock, ollama)
 
 
 @dataclass
@@ -22,9 +32,12 @@ class Say:
     text: str = ""
     calls: list = field(default_factory=list)  # (name, arguments)
     finish: str | None = None
+    thinking: str = ""
+    wait: float = 0  # Before anything is sent.
     pause: float = 0
     hold: threading.Event | None = None
     cut_off: bool = False
+    bytewise: bool = False
 
     def words(self):
         return re.findall(r"\s*\S+", self.text)
@@ -51,12 +64,15 @@ def fail(status, message="It went wrong.", **headers):
 
 @dataclass
 class Script:
-    """Turn n answers a conversation that holds n answers. A list gives one item a request."""
+    """Turn n answers a conversation that holds n answers. A list gives one item a request,
+    and a function is asked with the request.
+    """
 
     turns: tuple
     prompt: str = field(default_factory=lambda: f"script-{uuid4().hex}")
     requests: list = field(default_factory=list)
     turns_asked: list = field(default_factory=list)
+    calls: list = field(default_factory=list)  # With their paths and headers.
     abandoned: int = 0
 
     @property
@@ -75,7 +91,17 @@ class Script:
 class Provider:
     def __init__(self):
         self.url = None
+        self.fixed = {}  # Handlers by path, such as those that grant tokens.
         self._scripts = {}
+
+    async def accepts(self, request):
+        if request.headers.get("authorization", "").startswith("AWS4"):
+            return await bedrock.is_signed(request, PROVIDER_KEY)
+        given = {request.headers.get(name) for name in ("x-api-key", "api-key", "x-goog-api-key")}
+        return (
+            PROVIDER_KEY in given
+            or request.headers.get("authorization") == f"Bearer {PROVIDER_KEY}"
+        )
 
     def script(self, *turns):
         script = Script(turns)
@@ -83,25 +109,31 @@ class Provider:
         return script
 
     async def handle(self, request):
-        protocol = chat
-        if request.headers.get("authorization") != f"Bearer {PROVIDER_KEY}":
-            given = request.headers.get("authorization")
-            return web.json_response({"error": {"message": f"Bad key: {given}"}}, status=401)
+        if answer := self.fixed.get(request.path):
+            return await answer(request)
+        protocol = next(p for p in PROTOCOLS if re.search(p.PATH, request.path))
+        if not await self.accepts(request):
+            return web.json_response(
+                {"error": {"message": f"Bad key: {request.headers}"}}, status=401
+            )
         text = await request.text()
         body = json.loads(text)
         try:
-            protocol.check_request(body)
+            protocol.check_request(body, request)
         except Rejected as error:
             return web.json_response({"error": {"message": f"Rejected: {error}"}}, status=400)
         named = re.search(r"script-[0-9a-f]{32}", text)
         script = self._scripts[named[0]] if named else Script(("Hello.",))
+        script.calls.append(request)
         answer = script.answer(body, protocol.turn(body))
+        answer = answer(request) if callable(answer) else answer
         try:
             if isinstance(answer, Raw):
                 headers = {"content-type": answer.content_type, **answer.headers}
                 return web.Response(status=answer.status, body=answer.body, headers=headers)
-            if body.get("stream"):
-                return await _stream(request, protocol.stream(body, answer), answer)
+            await asyncio.sleep(answer.wait)
+            if body.get("stream") or "stream" in request.path.lower():
+                return await _stream(request, protocol, body, answer)
             await _wait(answer)
             return web.json_response(protocol.plain(body, answer))
         except (asyncio.CancelledError, ConnectionError):
@@ -109,12 +141,18 @@ class Provider:
             raise
 
 
-async def _stream(request, pieces, answer):
-    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+async def _stream(request, protocol, body, answer):
+    kind = getattr(protocol, "STREAM_TYPE", "text/event-stream")
+    response, first_word = (
+        web.StreamResponse(headers={"content-type": kind}),
+        getattr(protocol, "PREAMBLE", 0),
+    )
     await response.prepare(request)
-    for index, piece in enumerate(pieces):
-        await response.write(piece)
-        if index == 0:
+    for index, piece in enumerate(protocol.stream(body, answer)):
+        for part in [bytes([byte]) for byte in piece] if answer.bytewise else [piece]:
+            await response.write(part)
+            await asyncio.sleep(0.0002 * answer.bytewise)
+        if index == first_word:
             await _wait(answer)
             if answer.cut_off:
                 break

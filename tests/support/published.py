@@ -1,19 +1,26 @@
 """Check a request against the types in a provider's own SDK, which follow its published schema."""
 
+import json
 from functools import cache
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 
 class Rejected(Exception):
     """The real provider would answer 400."""
 
 
+class _Lenient(GenerateJsonSchema):
+    def handle_invalid_for_json_schema(self, schema, error_info):
+        return {"not": {}}  # The SDK also takes files and its own objects, which JSON never holds.
+
+
 @cache
 def _validator(shape):
-    schema = TypeAdapter(shape).json_schema()
+    schema = TypeAdapter(shape).json_schema(schema_generator=_Lenient)
     for node in (schema, *schema.get("$defs", {}).values()):
         if "properties" in node:
             node.setdefault("additionalProperties", False)
@@ -23,6 +30,10 @@ def _validator(shape):
 def check(shape, body):
     if error := best_match(_validator(shape).iter_errors(body)):
         raise Rejected(f"{error.json_path}: {error.message[:300]}")
+
+
+def typed_event(frame):
+    return f"event: {frame['type']}\ndata: {json.dumps(frame, ensure_ascii=False)}\n\n".encode()
 
 
 def require(condition, message):

@@ -6,6 +6,7 @@ python tool_server.py LEDGER stdio|sse|streamable-http [PORT]
 import asyncio
 import os
 import sys
+import time
 from pathlib import Path
 
 from mcp.server import MCPServer
@@ -41,6 +42,14 @@ async def label(key: str, seconds: float = 0, until: str = "") -> str:
 async def charge(key: str, seconds: float = 0, until: str = "") -> str:
     """Charge for an order."""
     return await noted("charge", key, seconds, until)
+
+
+@server.tool()
+async def block(seconds: float) -> str:
+    """Answer nothing else for a while."""
+    await noted("block", seconds)
+    time.sleep(seconds)  # noqa: ASYNC251
+    return str(os.getpid())
 
 
 @server.tool()

@@ -9,16 +9,28 @@ from shared.llm.conversation import Json
 class Target:
     model: str  # The provider's name for it.
     issuer: str  # Reasoning goes back only to where it came from.
+    vendor: str | None = None
     params: Json = field(default_factory=dict)
     max_return_tokens: int | None = None
-    max_tokens_field: str = "max_tokens"
+    is_reasoner: bool = False  # One of OpenAI's, which take no sampling options.
+    betas: tuple[str, ...] | None = None  # None allows every one.
 
     def capped(self, max_tokens: int | None) -> int | None:
         return min(filter(None, (max_tokens, self.max_return_tokens)), default=None)
 
     def with_params(self, body: Json) -> Json:
-        """The config's params are defaults, except that a null one removes its field."""
-        if not self.params:
-            return body
-        merged = self.params | body
-        return {k: v for k, v in merged.items() if self.params.get(k, True) is not None}
+        return _under(self.params, body) if self.params else body
+
+
+def _under(defaults: Json, body: Json) -> Json:
+    """The config's params are defaults, except that a null one removes its field."""
+    merged = dict(body)
+    for name, default in defaults.items():
+        if default is None:
+            merged.pop(name, None)
+        elif isinstance(default, dict) and isinstance(inner := merged.get(name), dict):
+            same_kind = default.get("type") == inner.get("type")
+            merged[name] = _under(default, inner) if same_kind else inner
+        elif merged.get(name) is None:
+            merged[name] = default
+    return merged

@@ -1,119 +1,189 @@
 """A model behind an HTTP endpoint."""
 
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from time import time
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 import orjson
-from httpx_aiohttp import AiohttpTransport
 
+from shared.config import Config
+from shared.config.catalog import vendor_of
 from shared.config.models import EndpointConfig, ModelConfig
 from shared.errors import ModelError
-from shared.llm.codecs.chat.read_answer import ChatAnswerReader
-from shared.llm.codecs.chat.shapes import PROTOCOL
-from shared.llm.codecs.chat.write_request import write_request
+from shared.llm.codecs.chat.write_request import TAKE_NO_REASONING
+from shared.llm.codecs.codec import AnswerReader, ProviderCodec
 from shared.llm.codecs.failures import cut_off, provider_failure
+from shared.llm.codecs.messages.shapes import COUNT_PROTOCOL
+from shared.llm.codecs.parts import unsupported
+from shared.llm.codecs.registry import CODECS
 from shared.llm.codecs.target import Target
-from shared.llm.conversation import ModelRequest
-from shared.llm.events import StreamEvent
-from shared.llm.providers.provider import Batches
+from shared.llm.conversation import File, Image, ModelRequest
+from shared.llm.providers.auth import Signer, scheme_of
+from shared.llm.providers.connections import Connections
+from shared.llm.providers.provider import Batches, note_translation
 from shared.redaction import Redactor
 
-CONNECT_TIMEOUT_SECONDS = 10
 # What a codec raises on JSON of a shape that it did not expect.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
-
-
-class Connections:
-    """Connection pools, one per proxy. Without httpx's client no cookie passes between callers."""
-
-    def __init__(self) -> None:
-        self._pools: dict[str | None, AiohttpTransport] = {}
-
-    def to(self, url: httpx.URL) -> AiohttpTransport:
-        is_local = url.host in ("localhost", "127.0.0.1", "::1")
-        proxy = None if is_local or proxy_bypass(url.host) else getproxies().get(url.scheme)
-        if proxy not in self._pools:
-            self._pools[proxy] = AiohttpTransport(
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-                proxy=httpx.Proxy(proxy) if proxy else None,
-            )
-        return self._pools[proxy]
-
-    async def close(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
+# A stream's end should follow its last frame at once. Reading to it keeps the connection.
+LINGER_SECONDS = 0.25
+_parsed = lru_cache(1024)(httpx.URL)
 
 
 class HttpProvider:
     def __init__(
-        self, name: str, model: ModelConfig, endpoint: EndpointConfig, connections: Connections
+        self,
+        name: str,
+        model: ModelConfig,
+        endpoint: EndpointConfig,
+        config: Config,
+        connections: Connections,
+        signer: Signer,
     ) -> None:
-        self._url = httpx.URL(str(endpoint.url))
-        self._pool = connections.to(self._url)
-        self._headers = httpx.Headers({"content-type": "application/json", "user-agent": "cortex"})
-        self._headers.update(endpoint.headers)
-        self._timeout = httpx.Timeout(model.timeout_seconds, connect=CONNECT_TIMEOUT_SECONDS)
-        self._streams = model.supports_streaming
-        self._redact = Redactor(endpoint.url, endpoint.headers.values())
-        self._target = Target(
-            model=endpoint.params.get("model") or model.name or name,
-            issuer=self._url.host,
-            params=endpoint.params,
-            max_return_tokens=model.max_return_tokens,
-            max_tokens_field="max_completion_tokens" if "REASONING" in model.type else "max_tokens",
+        url, vendor, params = (
+            str(endpoint.url),
+            vendor_of(model, endpoint.url),
+            dict(endpoint.params),
         )
+        if version := params.pop("api-version", None):  # Azure reads it from the query.
+            url = str(httpx.URL(url).copy_merge_params({"api-version": version}))
+        in_url = re.search(r"/(?:models?|deployments)/([^/?]+?)(?::[a-z]\w+)?(?:[/?]|$)", url)
+        own_name = params.get("model") or (in_url and in_url[1]) or model.name or name
+        self._model, self._connections, self._signer = model, connections, signer
+        self._host = httpx.URL(url).host
+        self._scheme = scheme_of(endpoint, vendor, model.protocol, config)
+        self._headers = {"content-type": "application/json", "user-agent": "cortex"}
+        self._headers |= {header.lower(): value for header, value in endpoint.headers.items()}
+        self._redact = Redactor(url, endpoint.headers.values())
+        self.target = Target(
+            model=own_name,
+            issuer=_issuer(model.protocol, vendor, own_name, self._host),
+            vendor=vendor,
+            params=params,
+            max_return_tokens=model.max_return_tokens,
+            is_reasoner="REASONING" in model.type or bool(re.match(r"o\d|gpt-[5-9]", own_name)),
+            betas=None if model.betas is None else tuple(model.betas),
+        )
+        # Its own protocol, and any other that it is spoken to in when the caller uses that.
+        self._own = CODECS[model.protocol], url
+        self._urls = {"openai-responses": endpoint.responses_url}
+        if model.type == "CLAUDE-ANTHROPIC":
+            self._urls[COUNT_PROTOCOL] = re.sub(r"(\?|$)", r"/count_tokens\1", url, count=1)
+
+    def forgets_reasoning(self, request: ModelRequest) -> bool:
+        protocol = self._route(request)[0].protocol
+        if protocol == "openai-chat":
+            return self.target.vendor not in TAKE_NO_REASONING
+        return not request.written_in(protocol)
 
     async def answer(self, request: ModelRequest, dropped: list[str]) -> Batches:
-        sent = request if self._streams else replace(request, stream=False)
-        body = orjson.dumps(write_request(sent, self._target))
-        timeout = {"timeout": self._timeout.as_dict()}
-        call = httpx.Request(
-            "POST", self._url, headers=self._headers, content=body, extensions=timeout
-        )
-        events: list[StreamEvent] = []
-        response = None
+        codec, url = self._route(request)
+        sent = request if self._model.supports_streaming else replace(request, stream=False)
+        call = await self._call(codec, url, sent, dropped)
+        response = reader = None
         try:
-            response = await self._pool.handle_async_request(call)
+            response = await self._connections.send(call, self._model.timeout_seconds)
             if response.status_code != 200:
                 raise _refusal(response, await response.aread())
-            streamed = "json" not in response.headers.get("content-type", "") and sent.stream
-            same_protocol = request.wire is not None and request.wire.protocol == PROTOCOL
-            reader = ChatAnswerReader(self._target, same_protocol and streamed == request.stream)
+            kind = response.headers.get("content-type", "")
+            streamed = (
+                "application/json" not in kind
+                if sent.stream
+                else "stream" in kind or "ndjson" in kind
+            )
+            relay = request.written_in(codec.protocol) is not None and streamed == request.stream
+            reader = codec.reader(self.target, relay)
             if streamed:
-                async for data in response.aiter_bytes():
-                    reader.feed(data, events)
-                    if events:
+                async for data in (reads := response.aiter_bytes()):
+                    reader.feed(data)
+                    if reader.done:
+                        await _linger(reads)
+                        break
+                    if events := reader.take():
                         yield events
-                        events = []
-                reader.end(events)
+                reader.end()
             else:
-                reader.read_plain(orjson.loads(await response.aread()), events)
+                reader.read_plain(orjson.loads(await response.aread()))
         except (ModelError, httpx.HTTPError, *MALFORMED) as error:
-            if events:
+            if reader and (events := reader.take()):
                 yield events
-            raise self._translated(error, answered=response is not None) from None
+            raise self._translated(error, reader, call) from None
         finally:
-            if response is not None:
+            if response is not None and not response.is_closed:
                 await response.aclose()
-        yield events
+        yield reader.take()
 
-    def _translated(self, error: Exception, answered: bool) -> ModelError:
+    def _route(self, request: ModelRequest) -> tuple[ProviderCodec, str]:
+        if request.wire and (url := self._urls.get(request.wire.protocol)):
+            return CODECS[request.wire.protocol], url
+        return self._own
+
+    async def _call(
+        self, codec: ProviderCodec, url: str, request: ModelRequest, dropped: list[str]
+    ) -> httpx.Request:
+        if request.written_in(codec.protocol) is None:
+            note_translation(request, dropped)
+        if not self._model.supports_vision and any(
+            isinstance(p, Image | File) for p in request.parts()
+        ):
+            raise unsupported("images or files, as it has no vision")
+        body = codec.write_request(request, self.target, dropped)
+        headers = codec.headers(request, self.target)
+        if "anthropic-beta" in headers and (fixed := self._headers.get("anthropic-beta")):
+            headers = (
+                self._headers | headers | {"anthropic-beta": f"{fixed},{headers['anthropic-beta']}"}
+            )
+        else:
+            headers |= self._headers
+        address = _parsed(codec.address(url, self.target, request.stream))
+        call = httpx.Request("POST", address, headers=headers, content=orjson.dumps(body))
+        if self._scheme:
+            await self._signer.sign(self._scheme, call)
+        return call
+
+    def _translated(
+        self, error: Exception, reader: AnswerReader | None, call: httpx.Request
+    ) -> ModelError:
         if isinstance(error, ModelError):
-            error.message = self._redact(error.message)
+            signed = [
+                call.headers.get(name, "") for name in ("authorization", "x-amz-security-token")
+            ]
+            error.message = Redactor(None, signed)(self._redact(error.message))
             error.args = (error.message,)
             return error
         if isinstance(error, httpx.ReadTimeout):
-            message = f"The provider was silent for {self._timeout.read:g} s."
+            message = f"The provider was silent for {self._model.timeout_seconds:g} s."
             return ModelError(message, status=504, transient=True, code="provider_timeout")
         if not isinstance(error, httpx.HTTPError):
             return ModelError("The provider's answer is not in the protocol of this model's type.")
-        if answered:
+        if reader:
             return cut_off()
-        message = f"The provider at {self._url.host} cannot be reached ({type(error).__name__})."
+        message = f"The provider at {self._host} cannot be reached ({type(error).__name__})."
         return ModelError(message, transient=True, code="provider_unreachable")
+
+
+def _issuer(protocol: str, vendor: str | None, model: str, host: str) -> str:
+    """Claude's and Gemini's signatures hold on every cloud that serves them."""
+    if protocol == "anthropic-messages" or (protocol == "bedrock" and "claude" in model):
+        return "anthropic"
+    if protocol == "openai-responses" and vendor in (None, "azure"):
+        return "openai"
+    return (
+        protocol.partition("-")[0] if protocol.startswith(("gemini", "ollama")) else vendor or host
+    )
+
+
+async def _linger(reads: AsyncIterator[bytes]) -> None:
+    with suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(LINGER_SECONDS):
+            async for _ in reads:
+                pass
 
 
 def _refusal(response: httpx.Response, content: bytes) -> ModelError:
@@ -129,12 +199,10 @@ def _retry_after(headers: httpx.Headers) -> float | None:
     try:
         if milliseconds := headers.get("retry-after-ms"):
             seconds = float(milliseconds) / 1000
+        elif value[:1].isdigit():
+            seconds = float(value)
         else:
-            seconds = (
-                float(value)
-                if value[:1].isdigit()
-                else parsedate_to_datetime(value).timestamp() - time()
-            )
+            seconds = parsedate_to_datetime(value).timestamp() - time()
     except ValueError:
         return None
     return min(max(0, seconds), 86_400)

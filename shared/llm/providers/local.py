@@ -7,8 +7,11 @@ import orjson
 
 from shared.config.models import DEFAULT_LOCAL_WEIGHTS, ModelConfig
 from shared.errors import InvalidRequest
+from shared.llm.codecs.parts import leave_out
 from shared.llm.codecs.target import Target
 from shared.llm.conversation import (
+    CacheMark,
+    Citation,
     FinishReason,
     Json,
     Message,
@@ -24,28 +27,31 @@ from shared.llm.conversation import (
 )
 from shared.llm.events import Finished, TextDelta, ToolCallDelta, ToolCallStarted
 from shared.llm.providers.local_process import LocalProcess
-from shared.llm.providers.provider import Batches
+from shared.llm.providers.provider import Batches, note_translation
 
 DEFAULT_MAX_TOKENS = 1024
 NO_TOOL = "no tool"  # Has a space, so no tool can be called that.
-SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
 UNSUPPORTED = ("seed", "reasoning_effort")
 
 
 class LocalProvider:
     def __init__(self, model: ModelConfig) -> None:
         weights = model.params.get("model") or DEFAULT_LOCAL_WEIGHTS
-        self._target = Target(weights, "local", model.params, model.max_return_tokens)
+        self.target = Target(weights, "local", "local", model.params, model.max_return_tokens)
         self._timeout = model.timeout_seconds
         self.process = LocalProcess(weights)
 
+    def forgets_reasoning(self, request: ModelRequest) -> bool:
+        return False
+
     async def answer(self, request: ModelRequest, dropped: list[str]) -> Batches:
         options = request.options
-        dropped += request.wire.untranslated if request.wire else []
-        dropped += [name for name in UNSUPPORTED if getattr(options, name) is not None]
+        note_translation(request, dropped)
+        leave_out(options, UNSUPPORTED, dropped)
         job = {name: getattr(options, name) for name in SAMPLING}
-        job = {k: self._target.params.get(k) if v is None else v for k, v in job.items()}
-        job["max_tokens"] = self._target.capped(options.max_tokens) or DEFAULT_MAX_TOKENS
+        job = {k: self.target.params.get(k) if v is None else v for k, v in job.items()}
+        job["max_tokens"] = self.target.capped(options.max_tokens) or DEFAULT_MAX_TOKENS
         turns = _turns(request.messages)
 
         tool, usage = await self._choose_tool(request, turns)
@@ -136,7 +142,7 @@ def _as_text(part: Part) -> str:
             return f"I called {part.name} with {part.arguments}."
         case ToolResult():
             return "The tool returned: " + "\n".join(map(_as_text, part.content))
-        case Reasoning():
+        case Reasoning() | CacheMark() | Citation():
             return ""
         case _:
             message = f"messages: the local model reads only text, not a part of type '{part.type}'"

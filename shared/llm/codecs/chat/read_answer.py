@@ -1,23 +1,12 @@
-"""A provider's Chat answer, plain or streamed, as events."""
+"""A provider's Chat answer as events. What is relayed is mended where clients would trip."""
 
-from secrets import token_hex
+from typing import Any
 
-import orjson
-
-from shared.llm.codecs.failures import cut_off, provider_failure
+from shared.llm.codecs.codec import AnswerReader
+from shared.llm.codecs.failures import provider_failure
 from shared.llm.codecs.target import Target
-from shared.llm.conversation import FinishReason, Json, Usage
-from shared.llm.events import (
-    Finished,
-    ReasoningDelta,
-    RefusalDelta,
-    StreamEvent,
-    TextDelta,
-    ToolCallDelta,
-    ToolCallStarted,
-    Verbatim,
-)
-from shared.sse import SseReader
+from shared.llm.conversation import Citation, FinishReason, Json, Usage
+from shared.llm.events import ReasoningDelta, RefusalDelta
 
 FINISH_REASONS: dict[str, FinishReason] = {
     "length": "length",
@@ -27,104 +16,111 @@ FINISH_REASONS: dict[str, FinishReason] = {
 FAILED_FINISHES = ("error", "insufficient_system_resource")
 
 
-class ChatAnswerReader:
-    """With `relay`, the provider's own chunks are passed on in place of deltas."""
-
+class ChatAnswerReader(AnswerReader):
     def __init__(self, target: Target, relay: bool) -> None:
-        self._issuer = target.issuer
-        self._relay = relay
-        self._sse = SseReader()
-        self._call_ids: list[str] = []
-        self._call_in_slot: dict[int | None, int] = {}
-        self._without_arguments: set[int] = set()
-        self._finish: str | None = None
-        self._usage: Json = {}
+        super().__init__(target, relay)
+        self._holder = "delta"
+        self._in_slot: dict[int | None, tuple[int, str | None]] = {}
+        self._counts: Json = {}
+        self._has_role = False
 
-    def read_plain(self, body: Json, events: list[StreamEvent]) -> None:
-        self._read(body, "message", events)
+    def _read_whole(self, body: Any) -> None:
+        self._holder = "message"
+        self._read_frame(body)
         if body["choices"]:
             self._finish = self._finish or "stop"
-        self._conclude(events)
 
-    def feed(self, data: bytes, events: list[StreamEvent]) -> None:
-        """Appends to `events`, so that what came before an error in the same read is kept."""
-        self._read_chunks(self._sse.feed(data), events)
-
-    def end(self, events: list[StreamEvent]) -> None:
-        try:
-            self._read_chunks(self._sse.end(), events)
-        except orjson.JSONDecodeError:
-            raise cut_off() from None
-        self._conclude(events)
-
-    def _read_chunks(self, payloads: list[bytes], events: list[StreamEvent]) -> None:
-        for payload in payloads:
-            if payload and not payload.startswith(b"[DONE]"):
-                self._read(orjson.loads(payload), "delta", events)
-
-    def _read(self, chunk: Json, holder: str, events: list[StreamEvent]) -> None:
-        if chunk.get("error"):
-            raise provider_failure(None, chunk)
-        self._usage = chunk.get("usage") or self._usage
-        for choice in chunk.get("choices") or ():
+    def _read_frame(self, frame: Json) -> None:
+        if frame.get("error"):
+            raise provider_failure(None, frame)
+        self._counts = frame.get("usage") or self._counts
+        for choice in frame.get("choices") or ():
             if (finish := choice.get("finish_reason")) in FAILED_FINISHES:
                 raise provider_failure(None, f"it stopped with '{finish}'")
-            self._finish = finish or self._finish
-            if not self._relay and (delta := choice.get(holder)):
-                self._read_delta(delta, events)
-        if self._relay:
-            events.append(Verbatim(chunk))
+            if not choice.get("index"):
+                self._read_choice(choice)
+                if finish:
+                    self._finish = FINISH_REASONS.get(finish, "stop")
+                    self._mend_ending(choice)
 
-    def _read_delta(self, delta: Json, events: list[StreamEvent]) -> None:
-        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-            events.append(ReasoningDelta(reasoning, self._issuer))
+    def _read_choice(self, choice: Json) -> None:
+        if (delta := choice.get(self._holder)) is None:
+            choice[self._holder] = delta = {}  # Azure's filter results come without one.
+        if not self._has_role:
+            self._has_role, delta["role"] = True, "assistant"
         if isinstance(content := delta.get("content"), list):
-            self._read_parts(content, events)
-        elif content:
-            events.append(TextDelta(content))
+            content = _flatten(delta)
+        elif content and len(delta) == 1:
+            self._say(content)  # Nearly every chunk.
+            return
+        if reasoning := delta.get("reasoning_content"):
+            self._events.append(ReasoningDelta(reasoning, self._target.issuer))
+        elif isinstance(reasoning := delta.get("reasoning"), str) and reasoning:
+            self._events.append(ReasoningDelta(reasoning))  # These providers do not take it back.
+        self._say(content)
         if refusal := delta.get("refusal"):
-            events.append(RefusalDelta(refusal))
+            self._events.append(RefusalDelta(refusal))
+        for annotation in delta.get("annotations") or ():
+            if cited := annotation.get("url_citation"):
+                self._events.append(read_url_citation(cited))
         for call in delta.get("tool_calls") or ():
-            self._read_call(call, events)
+            if "custom" not in call:
+                self._read_call(call)
 
-    def _read_parts(self, parts: list[Json], events: list[StreamEvent]) -> None:
-        """Mistral sends content as a list, with its reasoning inside."""
-        for part in parts:
-            if part["type"] == "thinking":
-                events += [ReasoningDelta(item.get("text", "")) for item in part["thinking"]]
-            elif part.get("text"):
-                events.append(TextDelta(part["text"]))
-
-    def _read_call(self, call: Json, events: list[StreamEvent]) -> None:
+    def _read_call(self, call: Json) -> None:
         function, slot, given_id = call.get("function") or {}, call.get("index"), call.get("id")
-        index = self._call_in_slot.get(slot)
-        # Some providers put every call at index 0, or give none; a new id or name tells them apart.
-        is_another = given_id != self._call_ids[index] if given_id and index is not None else None
-        if index is None or (function.get("name") and (is_another or slot is None)):
-            index = self._call_in_slot[slot] = len(self._call_ids)
-            taken = not given_id or given_id in self._call_ids
-            self._call_ids.append(given_id or "")
-            call_id = f"call_{token_hex(12)}" if taken else str(given_id)
-            events.append(ToolCallStarted(index, call_id, function["name"]))
-            self._without_arguments.add(index)
-        if arguments := function.get("arguments"):
-            text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
-            events.append(ToolCallDelta(index, text))
-            self._without_arguments.discard(index)
+        index, known_id = self._in_slot.get(slot, (None, None))
+        # Some providers put every call at index 0, or give none; a new id tells them apart.
+        is_new = given_id != known_id if given_id else slot is None
+        if index is None or (function.get("name") and (is_new or self._holder == "message")):
+            index = self._start_call(given_id, function["name"])
+            self._in_slot[slot] = (index, given_id)
+            call |= {"id": self._call_ids[index], "type": "function"}
+        else:
+            call.pop("id", None)  # Clients would join a repeated id or name to the first.
+            function.pop("name", None)
+        self._add_arguments(index, function.get("arguments"))
+        if self._holder == "delta":
+            call["index"] = index
+        elif not function.get("arguments"):
+            function["arguments"] = "{}"
 
-    def _conclude(self, events: list[StreamEvent]) -> None:
-        if not self._finish:
-            raise cut_off()
-        reason = FINISH_REASONS.get(self._finish, "tool_calls" if self._call_ids else "stop")
-        if reason == "tool_calls":
-            events += [ToolCallDelta(index, "{}") for index in sorted(self._without_arguments)]
-        events.append(Finished(reason, _usage(self._usage)))
+    def _mend_ending(self, choice: Json) -> None:
+        if not (self._call_ids and self._finish == "stop"):
+            return
+        choice["finish_reason"] = "tool_calls"
+        for index in sorted(self._without_arguments) if self._holder == "delta" else ():
+            self._end_call(index)
+            empty = {"index": index, "function": {"arguments": "{}"}}
+            calls = choice["delta"]["tool_calls"] = choice["delta"].get("tool_calls") or []
+            if begun := next((call for call in calls if call["index"] == index), None):
+                begun.setdefault("function", {})["arguments"] = "{}"
+            else:
+                calls.append(empty)
+
+    def _usage(self) -> Usage:
+        return read_usage(self._counts)
 
 
-def _usage(usage: Json) -> Usage:
+def _flatten(delta: Json) -> str:
+    """Mistral sends content as a list, with its reasoning inside."""
+    parts = delta["content"]
+    if thoughts := [item.get("text", "") for part in parts for item in part.get("thinking", ())]:
+        delta["reasoning_content"] = "".join(thoughts)
+    text = delta["content"] = "".join(part.get("text", "") for part in parts)
+    return text
+
+
+def read_url_citation(cited: Json, offset: int = 0) -> Citation:
+    start, end = (offset + cited.get(edge, 0) for edge in ("start_index", "end_index"))
+    return Citation(start, end, cited.get("url"), cited.get("title"))
+
+
+def read_usage(usage: Json) -> Usage:
     prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    cache = usage.get("prompt_tokens_details") or {}
+    cached = cache.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
     reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
     if usage.get("total_tokens") == prompt + completion + reasoning:
         completion += reasoning  # xAI counts reasoning apart from the completion.
-    return Usage(prompt, completion, cached, reasoning)
+    return Usage(prompt, completion, cached, reasoning, cache.get("cache_write_tokens") or 0)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from shared.errors import InvalidRequest
 from shared.llm.codecs.chat.shapes import MESSAGES, PROTOCOL, REQUEST, TRANSLATED
+from shared.llm.codecs.parts import NO_PARAMETERS, as_data_url, required, unknown_fields
 from shared.llm.conversation import (
+    CacheMark,
     Content,
     File,
     Image,
@@ -26,6 +27,7 @@ from shared.llm.conversation import (
 )
 from shared.validation import validate
 
+ESSENTIAL = ("n", "functions", "audio", "tool_choice", "data_sources")
 SAME_NAME = (
     "temperature",
     "top_p",
@@ -39,13 +41,13 @@ SAME_NAME = (
 
 def read_request(body: Json) -> ModelRequest:
     validate(REQUEST, body)
-    untranslated = [name for name in body if name not in TRANSLATED and body[name] is not None]
+    untranslated = unknown_fields(body, TRANSLATED)
     if (body.get("n") or 1) > 1:
         untranslated.append("n")
     tools = []
     for index, tool in enumerate(body.get("tools") or ()):
         if tool["type"] == "function":
-            tools.append(_tool(_required(tool, "function", f"tools[{index}]")))
+            tools.append(_tool(required(tool, "function", f"tools[{index}]")))
         else:
             untranslated.append(f"tools[{index}]")
     stop = body.get("stop")
@@ -62,7 +64,9 @@ def read_request(body: Json) -> ModelRequest:
         tool_choice=_tool_choice(body.get("tool_choice"), untranslated),
         options=options,
         stream=bool(body.get("stream")),
-        wire=Wire(PROTOCOL, body, untranslated),
+        wire=Wire(
+            PROTOCOL, body, untranslated, [name for name in untranslated if name in ESSENTIAL]
+        ),
     )
 
 
@@ -81,17 +85,31 @@ def _message(message: Json, at: str) -> Message:
         return Message(role, _assistant_parts(message, at), name)
     if role == "function":
         return Message("tool", [Opaque(PROTOCOL, message)])
-    content = _content(_required(message, "content", at), at)
+    content = _content(required(message, "content", at), at)
     if role == "tool":
-        return Message(role, [ToolResult(_required(message, "tool_call_id", at), content)])
-    return Message("user" if role == "user" else "system", [*content], name)
+        result = ToolResult(required(message, "tool_call_id", at), content)
+        marks = [part for part in _marked(message, content) if isinstance(part, CacheMark)]
+        return Message(role, [result, *marks[:1]])
+    return Message("user" if role == "user" else "system", _marked(message, content), name)
+
+
+def _marked(message: Json, content: list[Content]) -> list[Part]:
+    """With cache marks, written in OpenAI's way or in Anthropic's."""
+    if not isinstance(message.get("content"), list):
+        return [*content]
+    parts: list[Part] = []
+    for written, part in zip(message["content"], content, strict=True):
+        parts.append(part)
+        if mark := written.get("cache_control") or written.get("prompt_cache_breakpoint"):
+            parts.append(CacheMark(long=mark.get("ttl") in ("1h", "12h")))
+    return parts
 
 
 def _assistant_parts(message: Json, at: str) -> list[Part]:
     parts: list[Part] = []
     if reasoning := message.get("reasoning_content"):
         parts.append(Reasoning(reasoning))
-    for part in _content(message.get("content") or [], at):
+    for part in _marked(message, _content(message.get("content") or [], at)):
         if isinstance(part, Opaque) and "refusal" in part.data:
             parts.append(Refusal(part.data["refusal"]))
         else:
@@ -102,7 +120,7 @@ def _assistant_parts(message: Json, at: str) -> list[Part]:
         if call.get("type") == "custom":
             parts.append(Opaque(PROTOCOL, call))
             continue
-        function = _required(call, "function", f"{at}.tool_calls[{index}]")
+        function = required(call, "function", f"{at}.tool_calls[{index}]")
         parts.append(ToolCall(call["id"], function["name"], function.get("arguments") or "{}"))
     return parts
 
@@ -116,20 +134,20 @@ def _content(content: str | list[Json], at: str) -> list[Content]:
 def _part(part: Json, at: str) -> Content:
     match part["type"]:
         case "text":
-            return Text(_required(part, "text", at))
+            return Text(required(part, "text", at))
         case "image_url":
-            image = _required(part, "image_url", at)
+            image = required(part, "image_url", at)
             return (
                 Image(image) if isinstance(image, str) else Image(image["url"], image.get("detail"))
             )
-        case "file" if "file_data" in _required(part, "file", at):
-            return File(part["file"]["file_data"], part["file"].get("filename"))
+        case "file" if "file_data" in required(part, "file", at):
+            return File(as_data_url(part["file"]["file_data"]), part["file"].get("filename"))
         case _:
             return Opaque(PROTOCOL, part)
 
 
 def _tool(function: Json) -> ToolSpec:
-    parameters = function.get("parameters") or {"type": "object", "properties": {}}
+    parameters = function.get("parameters") or NO_PARAMETERS
     return ToolSpec(
         function["name"], function.get("description"), parameters, function.get("strict")
     )
@@ -139,7 +157,7 @@ def _tool_choice(choice: Any, untranslated: list[str]) -> ToolChoice | None:
     if not isinstance(choice, dict):
         return ToolChoice(choice) if choice else None
     if choice["type"] == "function":
-        return ToolChoice("required", _required(choice, "function", "tool_choice")["name"])
+        return ToolChoice("required", required(choice, "function", "tool_choice")["name"])
     untranslated.append("tool_choice")
     return None
 
@@ -149,11 +167,5 @@ def _output(response_format: Json | None) -> JsonOutput | None:
         return None
     if response_format["type"] == "json_object":
         return JsonOutput()
-    spec = _required(response_format, "json_schema", "response_format")
+    spec = required(response_format, "json_schema", "response_format")
     return JsonOutput(spec.get("schema"), spec.get("name", "output"), spec.get("strict"))
-
-
-def _required(holder: Json, key: str, at: str) -> Any:
-    if holder.get(key) is None:
-        raise InvalidRequest(f"{at}.{key}: is required", field=f"{at}.{key}")
-    return holder[key]

@@ -24,6 +24,8 @@ class ContentPart(TypedDict, total=False):
     refusal: str
     image_url: ImageUrl | str
     file: FileData
+    cache_control: dict[str, Any] | None
+    prompt_cache_breakpoint: dict[str, Any] | None
 
 
 class FunctionCall(TypedDict, total=False):

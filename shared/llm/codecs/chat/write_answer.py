@@ -7,10 +7,11 @@ from typing import assert_never
 
 from shared.errors import CortexError
 from shared.llm.codecs.chat.write_request import write_call
-from shared.llm.conversation import Json, ModelRequest, Reasoning, Usage
+from shared.llm.conversation import Citation, Json, ModelRequest, Reasoning, Usage
 from shared.llm.events import (
     Finished,
     ReasoningDelta,
+    ReasoningSigned,
     RefusalDelta,
     StreamEvent,
     TextDelta,
@@ -18,6 +19,7 @@ from shared.llm.events import (
     ToolCallStarted,
     Verbatim,
     collect,
+    verbatim,
 )
 from shared.sse import HEARTBEAT, sse_event
 
@@ -43,11 +45,12 @@ class ChatAnswerWriter:
             "model": request.model,
         }
         self._opening: Json = {"role": "assistant"}
+        self._cited: list[Json] = []
         self._relayed = False
 
     def plain(self, events: Sequence[StreamEvent]) -> Json:
-        if isinstance(events[0], Verbatim):
-            return events[0].data | {"model": self._model}
+        if whole := verbatim(events):
+            return whole[0] | {"model": self._model}
         reply = collect(events)
         said = reply.message
         calls = [write_call(call) for call in said.tool_calls]
@@ -60,11 +63,16 @@ class ChatAnswerWriter:
             message["tool_calls"] = calls
         if reasoning := "".join(part.text for part in said.parts if isinstance(part, Reasoning)):
             message["reasoning_content"] = reasoning
+        if cited := [_annotation(part) for part in said.parts if isinstance(part, Citation)]:
+            message["annotations"] = cited
         choice = {"index": 0, "message": message, "finish_reason": reply.finish, "logprobs": None}
-        usage = _usage(reply.usage)
+        usage = write_usage(reply.usage)
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": usage}
 
     def stream(self, events: Sequence[StreamEvent]) -> bytes:
+        if self._relayed or verbatim(events):
+            self._relayed = True
+            events = [event for event in events if isinstance(event, (Verbatim, Finished))]
         return b"".join([self._event(event) for event in events])
 
     def heartbeat(self) -> bytes:
@@ -81,6 +89,11 @@ class ChatAnswerWriter:
                 return self._chunk({"content": event.text})
             case ReasoningDelta():
                 return self._chunk({"reasoning_content": event.text})
+            case ReasoningSigned():
+                return b""  # Chat has no place for it, so the router remembers it.
+            case Citation():
+                self._cited.append(_annotation(event))  # The SDK cannot join them across chunks.
+                return b""
             case RefusalDelta():
                 return self._chunk({"refusal": event.text})
             case ToolCallStarted():
@@ -96,7 +109,6 @@ class ChatAnswerWriter:
                 assert_never(event)
 
     def _relay(self, chunk: Json) -> bytes:
-        self._relayed = True
         # Cortex always asks for usage. Callers that did not would trip on a chunk with no choice.
         if not (self._wants_usage or chunk.get("choices")):
             return b""
@@ -110,17 +122,34 @@ class ChatAnswerWriter:
         return sse_event({**self._head, "choices": [choice]})
 
     def _ending(self, event: Finished) -> bytes:
-        ending = self._chunk({}, event.reason)
+        ending = self._chunk({"annotations": self._cited} if self._cited else {}, event.reason)
         if self._wants_usage:
-            ending += sse_event(self._head | {"choices": [], "usage": _usage(event.usage)})
+            ending += sse_event(self._head | {"choices": [], "usage": write_usage(event.usage)})
         return ending
 
 
-def _usage(usage: Usage) -> Json:
+def _annotation(citation: Citation) -> Json:
+    return {"type": "url_citation", "url_citation": url_citation(citation)}
+
+
+def url_citation(citation: Citation) -> Json:
+    """OpenAI's only kind has a URL, so a document in the prompt is cited by its number."""
+    return {
+        "url": citation.url or f"#document-{citation.document}",
+        "title": citation.title or "",
+        "start_index": citation.start,
+        "end_index": citation.end,
+    }
+
+
+def write_usage(usage: Usage) -> Json:
     return {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "prompt_tokens_details": {
+            "cached_tokens": usage.cached_tokens,
+            "cache_write_tokens": usage.cache_write_tokens,
+        },
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
     }

@@ -1,0 +1,125 @@
+"""What every model route does: ask the router or the agent, and write the answer as it comes."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import lru_cache
+from urllib.parse import quote
+
+from starlette.responses import Response
+
+from functions.api.agent_model import start_agent
+from functions.api.call import Call
+from functions.api.responses import EventStream, JsonResponse, WhileConnected
+from shared.config.models import AGENT_MODEL
+from shared.errors import NotFound
+from shared.llm.codecs.codec import AnswerWriter
+from shared.llm.conversation import ModelRequest
+from shared.llm.events import Finished, StreamEvent
+from shared.llm.providers.provider import Batches
+from shared.llm.routing.router import Receipt
+
+MAX_DROPPED_NAMED = 30
+Finishing = Callable[[], Awaitable[None]] | None
+
+
+def prepare(call: Call, request: ModelRequest) -> None:
+    """Settle who is asking, and of which model."""
+    config = call.services.config
+    if not config.enable_rest:
+        raise NotFound("The model routes are switched off (CORTEX_ENABLE_REST).", code="no_route")
+    request.model = request.model or config.default_model
+    if request.wire:
+        call.principal = call.principal.acting_for(request.wire.body.get("user"))
+
+
+async def respond(
+    call: Call, request: ModelRequest, writer: AnswerWriter, finishing: Finishing = None
+) -> Response:
+    """`finishing` is awaited when the answer is whole, before the caller can see that it is."""
+    if not request.stream:
+        body = writer.plain(await whole_answer(call, request))
+        if finishing:
+            await finishing()
+        return JsonResponse(body, headers=call.reply_headers)
+
+    # Until the first token a failure can be an HTTP status, so the headers wait: but not so long
+    # that a client gives up on a model that thinks in silence.
+    batches, receipt = await _ask(call, request)
+    heartbeat_seconds = call.services.config.heartbeat_seconds
+    first = asyncio.ensure_future(anext(batches))
+    try:
+        async with WhileConnected(call.request.receive):
+            await asyncio.wait([first], timeout=heartbeat_seconds)
+    except BaseException:
+        await _abandon(first, batches)
+        raise
+    _report(call, receipt)
+    if first.done():
+        first.result()
+    pieces = _written(writer, first, batches, finishing)
+    return EventStream(
+        pieces, call.reply_headers, heartbeat_seconds, writer.heartbeat, writer.error
+    )
+
+
+async def whole_answer(call: Call, request: ModelRequest) -> list[StreamEvent]:
+    batches, receipt = await _ask(call, request)
+    try:
+        async with WhileConnected(call.request.receive):
+            return [event async for batch in batches for event in batch]
+    finally:
+        _report(call, receipt)
+
+
+async def _ask(call: Call, request: ModelRequest) -> tuple[Batches, Receipt]:
+    control = call.request.headers.get("cache-control", "")
+    receipt = Receipt(call.principal, "no-cache" not in control and "no-store" not in control)
+    if request.model == AGENT_MODEL:
+        return await start_agent(call, request, receipt.dropped), receipt
+    return call.services.router.answer(request, receipt), receipt
+
+
+def _report(call: Call, receipt: Receipt) -> None:
+    headers = call.reply_headers
+    if receipt.model:
+        headers["x-cortex-model"] = _header_text(receipt.model)
+    if receipt.endpoint:
+        headers["x-cortex-endpoint"] = _header_text(receipt.endpoint)
+    if receipt.cache:
+        headers["x-cortex-cache"] = receipt.cache
+    if receipt.dropped:
+        names = list(dict.fromkeys(receipt.dropped))[:MAX_DROPPED_NAMED]
+        headers["x-cortex-dropped"] = ", ".join(_header_text(name[:64]) for name in names)
+
+
+@lru_cache(1024)
+def _header_text(text: str) -> str:
+    return quote(text, safe="[]/:@")
+
+
+async def _written(
+    writer: AnswerWriter,
+    first: asyncio.Future[list[StreamEvent]],
+    rest: Batches,
+    finishing: Finishing,
+) -> AsyncGenerator[bytes, None]:
+    try:
+        yield b"" if first.done() else writer.heartbeat()
+        batch: list[StreamEvent] | None = await first
+        while batch is not None:
+            piece = writer.stream(batch)
+            if batch and isinstance(batch[-1], Finished):
+                if finishing:
+                    await finishing()
+                batch = None
+            yield piece
+            if batch is not None:
+                batch = await anext(rest)
+    finally:
+        await _abandon(first, rest)
+
+
+async def _abandon(first: asyncio.Future[list[StreamEvent]], rest: Batches) -> None:
+    if first.cancel():
+        await asyncio.wait([first])
+    await rest.aclose()

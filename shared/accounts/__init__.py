@@ -1,0 +1,1 @@
+"""Keys, budgets, prices and usage."""

@@ -1,0 +1,81 @@
+"""Keys, budgets and usage together, and the reports on them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import date
+
+from shared.accounts.budgets import Budgets
+from shared.accounts.keys import Keys
+from shared.accounts.ledger import TOKEN_COUNTS, USAGE_FORMAT, Ledger, Row
+from shared.accounts.prices import Prices
+from shared.accounts.shapes import TENANT
+from shared.config import Config
+from shared.errors import InvalidRequest
+from shared.llm.conversation import Json
+from shared.principal import Principal
+from shared.storage.documents import Documents, scan_all
+from shared.validation import did_you_mean, validate
+
+COUNTS = ("requests", *TOKEN_COUNTS, "unpriced_requests")
+USAGE_FILTERS = ("tenant", "key", "user", "model", "from", "to", "group_by")
+
+
+class Accounts:
+    def __init__(self, config: Config, documents: Documents) -> None:
+        self.budgets = Budgets(documents)
+        self.keys = Keys(documents, self.budgets)
+        self.ledger = Ledger(documents, self.budgets, Prices(config))
+        self._documents = documents
+
+    async def budget_report(self, operator: Principal, tenant: str | None) -> list[Json]:
+        return [
+            {"tenant": subject.tenant, "key": None, "user": None}
+            | {subject.kind: subject.name or subject.tenant, **limits}
+            | {"spent": await self.ledger.spent(subject)}
+            for subject, limits in await self.budgets.all(operator, tenant)
+        ]
+
+    async def usage_report(self, caller: Principal, query: Mapping[str, str]) -> Json:
+        """An operator sees a tenant, or every tenant. Any other key sees its own use."""
+        groups = [
+            name.strip() for name in query.get("group_by", ",".join(Row._fields)).split(",") if name
+        ]
+        for name in set(groups) - set(Row._fields):
+            fix = did_you_mean(name, Row._fields) or f" Choose from {', '.join(Row._fields)}."
+            raise InvalidRequest(f"group_by: cannot group by '{name[:50]}'.{fix}", field="group_by")
+        wanted = {name: query[name] for name in ("key", "user", "model") if query.get(name)}
+        wanted |= {"user": caller.user} if caller.user else {}
+        wanted |= {"key": str(caller.key)} if caller.role != "operator" else {}
+        after, before = _day(query, "from"), _day(query, "to")
+
+        await self.ledger.flush()
+        sums: defaultdict[tuple[str | None, ...], Counter[str]] = defaultdict(Counter)
+        for tenant in await self._tenants(caller, query.get("tenant")):
+            async for document in scan_all(
+                self._documents, f"{tenant}/usage", after, before and f"{before}~"
+            ):
+                row = USAGE_FORMAT.read(document.body)
+                if wanted.items() <= row.items():
+                    counts = {name: row.get(name, 0) for name in (*COUNTS, "cost_nanodollars")}
+                    sums[tuple(row[name] for name in groups)].update(counts)
+        ordered = sorted(sums, key=lambda values: [value or "" for value in values])
+        data = [
+            dict(zip(groups, values, strict=True)) | _totals(sums[values]) for values in ordered
+        ]
+        return {"object": "list", "data": data, "total": _totals(sum(sums.values(), Counter()))}
+
+    async def _tenants(self, caller: Principal, tenant: str | None) -> list[str]:
+        if not validate(TENANT, tenant, ("tenant",)):
+            return await self.keys.tenants() if caller.is_root else [caller.tenant]
+        return [caller.tenant if tenant == caller.tenant else caller.managing(tenant)]
+
+
+def _day(query: Mapping[str, str], name: str) -> str | None:
+    try:
+        return date.fromisoformat(query[name]).isoformat() if query.get(name) else None
+    except ValueError:
+        raise InvalidRequest(f"{name}: should be a date such as 2030-01-31", field=name) from None
+
+
+def _totals(counts: Counter[str]) -> Json:
+    return {name: counts[name] for name in COUNTS} | {"cost": counts["cost_nanodollars"] / 1e9}

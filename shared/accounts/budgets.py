@@ -1,0 +1,76 @@
+"""What a tenant, a key or a user may spend in a day or a month."""
+
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+from shared.accounts.shapes import NEW_BUDGET, TENANT
+from shared.cached import Cached
+from shared.errors import Forbidden
+from shared.llm.conversation import Json
+from shared.principal import Principal
+from shared.storage.documents import Documents, scan_all
+from shared.storage.formats import Format
+from shared.validation import validate
+
+FORMAT = Format("budget")
+CACHE_SECONDS = 15
+PERIODS = ("daily", "monthly")
+
+
+class Subject(NamedTuple):
+    tenant: str
+    kind: Literal["tenant", "key", "user"]
+    name: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}-{sha256(self.name.encode()).hexdigest()[:32]}"
+
+
+def subjects_of(tenant: str, key: str | None, user: str | None) -> list[Subject]:
+    subjects = [Subject(tenant, "tenant")]
+    subjects += [Subject(tenant, "key", key)] if key else []
+    return [*subjects, Subject(tenant, "user", user)] if user else subjects
+
+
+class Budgets:
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        # An old budget is better than refusing every call while the store is down.
+        self.cached = Cached[Subject, Json | None](self.stored, CACHE_SECONDS, float("inf"))
+
+    async def set(self, operator: Principal, fields: Json) -> Json:
+        """Without an amount, the budget is removed."""
+        operator.managing(None)
+        tenant = operator.managing(validate(NEW_BUDGET, fields).get("tenant"))
+        if not ((user := fields.get("user")) or operator.is_root):
+            raise Forbidden("Only an operator of the default tenant may set a tenant's budget.")
+        await self.store(
+            Subject(tenant, "user", user) if user else Subject(tenant, "tenant"), fields
+        )
+        return {
+            "tenant": tenant,
+            "user": user,
+            **{period: fields.get(period) for period in PERIODS},
+        }
+
+    async def all(self, operator: Principal, tenant: str | None) -> list[tuple[Subject, Json]]:
+        tenant = operator.managing(validate(TENANT, tenant, ("tenant",)))
+        rows = [
+            FORMAT.read(row.body) async for row in scan_all(self._documents, f"{tenant}/budgets")
+        ]
+        return [(Subject(tenant, row["kind"], row["name"]), row["limits"]) for row in rows]
+
+    async def store(self, subject: Subject, amounts: Json) -> None:
+        limits: Json | None = {period: amounts.get(period) for period in PERIODS}
+        if all(amounts.get(period) is None for period in PERIODS):
+            await self._documents.delete(f"{subject.tenant}/budgets", subject.id)
+            limits = None
+        else:
+            body = FORMAT.stamp({"kind": subject.kind, "name": subject.name, "limits": limits})
+            await self._documents.upsert(f"{subject.tenant}/budgets", subject.id, body)
+        self.cached.put(subject, limits)
+
+    async def stored(self, subject: Subject) -> Json | None:
+        document = await self._documents.get(f"{subject.tenant}/budgets", subject.id)
+        return dict(FORMAT.read(document.body)["limits"]) if document else None

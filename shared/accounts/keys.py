@@ -1,0 +1,159 @@
+"""Stored keys. Only a hash is kept: the key itself is shown once."""
+
+import re
+import time
+from datetime import UTC, datetime
+from hashlib import sha256
+from hmac import compare_digest
+from secrets import token_hex
+
+from shared.accounts.budgets import Budgets, Subject
+from shared.accounts.rates import RateLimits
+from shared.accounts.shapes import KEY_CHANGES, NEW_KEY, TENANT
+from shared.cached import Cached
+from shared.errors import Conflict, InvalidRequest, NotFound, Unauthorized
+from shared.llm.conversation import Json
+from shared.principal import DEFAULT_TENANT, SYSTEM_TENANT, Principal
+from shared.storage.documents import Documents, Stale, scan_all
+from shared.storage.formats import Format
+from shared.validation import validate
+
+FORMAT = Format("key")
+PARTITION = f"{SYSTEM_TENANT}/keys"
+KEY = re.compile(r"cx-([0-9a-f]{16})-[0-9a-f]{48}")
+KEY_ID = re.compile(r"key_[0-9a-f]{16}")
+CACHE_SECONDS = 30
+DEFAULTS: Json = {
+    "name": None,
+    "role": "service",
+    "user": None,
+    "models": None,
+    "expires_at": None,
+    "requests_per_minute": None,
+    "revoked_at": None,
+}
+
+
+class Keys:
+    def __init__(self, documents: Documents, budgets: Budgets) -> None:
+        self._documents = documents
+        self._budgets = budgets
+        self._rates = RateLimits(documents)
+        self._cached = Cached[str, Json | None](self._read, CACHE_SECONDS / 2, CACHE_SECONDS)
+
+    async def authenticate(self, given: str, counts: bool) -> Principal:
+        """`counts` says whether the request counts against the key's rate."""
+        parsed = KEY.fullmatch(given)
+        key = await self._cached.get(f"key_{parsed[1]}") if parsed else None
+        if not (key and compare_digest(key["hash"], _hash(given))):
+            raise Unauthorized("The key is not valid.")
+        if key["revoked_at"]:
+            raise Unauthorized("The key has been revoked.")
+        if key["expires_at"] is not None and key["expires_at"] <= time.time():
+            raise Unauthorized("The key has expired.")
+        if counts and key["requests_per_minute"]:
+            await self._rates.take(key["tenant"], key["id"], key["requests_per_minute"])
+        models = None if key["models"] is None else tuple(key["models"])
+        return Principal(key["tenant"], key["role"], key["user"], key["id"], models)
+
+    async def create(self, operator: Principal, fields: Json) -> Json:
+        operator.managing(None)
+        tenant = operator.managing(validate(NEW_KEY, fields).get("tenant"))
+        digits = token_hex(8)
+        secret = f"cx-{digits}-{token_hex(24)}"
+        own = {
+            "id": f"key_{digits}",
+            "tenant": tenant,
+            "created_at": time.time(),
+            "hash": _hash(secret),
+        }
+        key = _changed(own | DEFAULTS, fields)
+        await self._set_budget(key, fields)  # First, so that the key never works without it.
+        await self._documents.create(PARTITION, key["id"], FORMAT.stamp(key))
+        return await self._view(key) | {"key": secret}
+
+    async def all(self, operator: Principal, tenant: str | None) -> list[Json]:
+        own = operator.managing(validate(TENANT, tenant, ("tenant",)))
+        sees_all = operator.is_root and not tenant
+        keys = sorted(await self._scan(), key=lambda key: key["created_at"])
+        return [await self._view(key) for key in keys if sees_all or key["tenant"] == own]
+
+    async def tenants(self) -> list[str]:
+        return sorted({DEFAULT_TENANT, *(key["tenant"] for key in await self._scan())})
+
+    async def get(self, operator: Principal, key_id: str) -> Json:
+        return await self._view((await self._own(operator, key_id))[0])
+
+    async def edit(self, operator: Principal, key_id: str, fields: Json) -> Json:
+        operator.managing(None)
+        validate(KEY_CHANGES, fields)
+        return await self._update(operator, key_id, fields)
+
+    async def revoke(self, operator: Principal, key_id: str) -> Json:
+        """The record stays, so that its usage still has a name."""
+        return await self._update(operator, key_id, {"revoked_at": time.time()})
+
+    async def _update(self, operator: Principal, key_id: str, fields: Json) -> Json:
+        while True:
+            key, etag = await self._own(operator, key_id)
+            if key["revoked_at"]:
+                if "revoked_at" in fields:
+                    return await self._view(key)
+                raise Conflict("The key has been revoked.")
+            key = _changed(key, fields)
+            try:
+                await self._documents.replace(PARTITION, key_id, FORMAT.stamp(key), etag)
+            except Stale:
+                continue
+            self._cached.put(key_id, key)
+            await self._set_budget(key, fields)
+            return await self._view(key)
+
+    async def _own(self, operator: Principal, key_id: str) -> tuple[Json, str]:
+        operator.managing(None)
+        if KEY_ID.fullmatch(key_id) and (document := await self._documents.get(PARTITION, key_id)):
+            key = FORMAT.read(document.body)
+            if operator.is_root or key["tenant"] == operator.tenant:
+                return key, document.etag
+        raise NotFound("There is no such key. Name it by its id, which starts with key_.")
+
+    async def _set_budget(self, key: Json, fields: Json) -> None:
+        if "budget" in fields:
+            await self._budgets.store(
+                Subject(key["tenant"], "key", key["id"]), fields["budget"] or {}
+            )
+
+    async def _view(self, key: Json) -> Json:
+        budget = await self._budgets.stored(Subject(key["tenant"], "key", key["id"]))
+        return {name: value for name, value in key.items() if name != "hash"} | {"budget": budget}
+
+    async def _read(self, key_id: str) -> Json | None:
+        document = await self._documents.get(PARTITION, key_id)
+        return FORMAT.read(document.body) if document else None
+
+    async def _scan(self) -> list[Json]:
+        return [
+            FORMAT.read(document.body) async for document in scan_all(self._documents, PARTITION)
+        ]
+
+
+def _hash(secret: str) -> str:
+    return sha256(secret.encode()).hexdigest()  # It is random, so it needs no salt or stretching.
+
+
+def _changed(key: Json, fields: Json) -> Json:
+    key = key | {name: value for name, value in fields.items() if name in DEFAULTS}
+    if isinstance(expiry := key["expires_at"], str):
+        try:
+            moment = datetime.fromisoformat(expiry)
+            key["expires_at"] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except ValueError:
+            message = "expires_at: should be Unix seconds, or a date such as 2030-01-31"
+            raise InvalidRequest(message, field="expires_at") from None
+    if fields.get("user") and "role" not in fields:
+        key["role"] = "user"
+    if (key["role"] == "user") != bool(key["user"]):
+        raise InvalidRequest(
+            "user: is for keys whose role is 'user', and they need it", field="user"
+        )
+    return key

@@ -1,0 +1,89 @@
+"""What a model's tokens cost: the operator's figure, or else that of genai-prices."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from shared.cached import Cached
+from shared.config import Config
+from shared.config.catalog import catalog
+from shared.llm.conversation import Usage
+from shared.llm.routing.endpoint import Endpoint
+
+FRESH_SECONDS = 60  # Some prices follow the time of day.
+USUAL_VENDORS = {"anthropic-messages": "anthropic", "gemini": "google"}
+
+# Dollars for a million tokens, each from a size of prompt upwards.
+Tiers = list[tuple[int, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    input: Tiers
+    output: Tiers
+    cache_read: Tiers
+    cache_write: Tiers
+
+    def cost(self, usage: Usage) -> float:
+        """The library's own sum takes longer than the rest of a relayed call."""
+
+        def rate(tiers: Tiers) -> float:
+            return [price for start, price in tiers if usage.input_tokens > start or not start][-1]
+
+        fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
+        return (
+            fresh * rate(self.input)
+            + usage.cached_tokens * rate(self.cache_read)
+            + usage.cache_write_tokens * rate(self.cache_write)
+            + usage.output_tokens * rate(self.output)
+        ) / 1e6
+
+
+class Prices:
+    def __init__(self, config: Config) -> None:
+        found = ((config.find_model(name), price) for name, price in config.prices.items())
+        self._stated = {
+            model[0]: _price(price.input, price.output, price.cache_read, price.cache_write)
+            for model, price in found
+            if model
+        }
+        self.of = Cached[Endpoint, Price | None](self._find, FRESH_SECONDS, float("inf"))
+
+    async def _find(self, endpoint: Endpoint) -> Price | None:
+        target = endpoint.provider.target
+        vendor = catalog().get(target.vendor or "", {}).get("prices", target.vendor)
+        if stated := self._stated.get(endpoint.model):
+            return stated
+        if vendor == "free":
+            return _price(0, 0, 0, 0)
+        usual = USUAL_VENDORS.get(endpoint.config.protocol)
+        return await asyncio.to_thread(_published, target.model, [vendor or usual, usual])
+
+
+def _published(model: str, vendors: list[str | None]) -> Price | None:
+    import genai_prices  # It takes most of a second, and 28 MB.
+
+    for vendor in vendors:
+        try:
+            rates = genai_prices.calc_price(
+                genai_prices.Usage(), model, provider_id=vendor
+            ).model_price
+        except LookupError:
+            continue
+        if rates.input_mtok is not None:
+            return _price(
+                rates.input_mtok,
+                rates.output_mtok or 0,
+                rates.cache_read_mtok,
+                rates.cache_write_mtok,
+            )
+    return None
+
+
+def _price(fresh: Any, output: Any, cache_read: Any, cache_write: Any) -> Price:
+    def tiers(rate: Any) -> Tiers:
+        rate = fresh if rate is None else rate
+        higher = [(tier.start, float(tier.price)) for tier in getattr(rate, "tiers", ())]
+        return [(0, float(getattr(rate, "base", rate))), *sorted(higher)]
+
+    return Price(*map(tiers, (fresh, output, cache_read, cache_write)))

@@ -1,0 +1,54 @@
+"""Requests a minute, shared by all instances. Each leases a block of them, and counts alone."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from shared.errors import RateLimited
+from shared.storage.documents import Documents
+
+BLOCKS_PER_LIMIT = 20
+
+
+@dataclass(slots=True)
+class _Lease:
+    minute: int
+    limit: int
+    left: int = 0
+    is_last: bool = False
+    renewal: asyncio.Task[None] | None = None
+
+
+class RateLimits:
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self._leases: dict[str, _Lease] = {}
+
+    async def take(self, tenant: str, key_id: str, limit: int) -> None:
+        minute, block = int(time.time() // 60), max(1, limit // BLOCKS_PER_LIMIT)
+        lease = self._leases.get(key_id)
+        if not lease or (lease.minute, lease.limit) != (minute, limit):
+            lease = self._leases[key_id] = _Lease(minute, limit)
+        while not lease.left:
+            if lease.is_last:
+                error = RateLimited(f"This key may make {limit} requests a minute.")
+                error.headers["retry-after"] = str(60 - int(time.time() % 60))
+                raise error
+            await asyncio.shield(self._renewal(lease, tenant, key_id, block))
+        lease.left -= 1
+        if lease.left < block // 2 and not lease.is_last:
+            self._renewal(lease, tenant, key_id, block)  # Ahead of need, so that nobody waits.
+
+    def _renewal(self, lease: _Lease, tenant: str, key_id: str, block: int) -> asyncio.Task[None]:
+        async def renew() -> None:
+            name = f"{key_id}/{lease.minute}/{lease.limit}"
+            total = await self._documents.increment(
+                f"{tenant}/rates", name, {"taken": block}, ttl=120
+            )
+            lease.left += max(0, min(block, lease.limit - (total["taken"] - block)))
+            lease.is_last = total["taken"] >= lease.limit
+
+        if not lease.renewal or lease.renewal.done():
+            lease.renewal = asyncio.create_task(renew())
+            lease.renewal.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return lease.renewal

@@ -1,0 +1,46 @@
+"""What an operator may say about keys and budgets, through the API or the command line."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+from shared.principal import MAX_USER_LENGTH, Role
+
+Tenant = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
+User = Annotated[str, Field(min_length=1, max_length=MAX_USER_LENGTH)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+CLOSED = ConfigDict(extra="forbid")
+
+
+@with_config(CLOSED)
+class Budget(TypedDict, total=False):
+    daily: Dollars | None
+    monthly: Dollars | None
+
+
+@with_config(CLOSED)
+class KeyChanges(TypedDict, total=False):
+    name: Annotated[str, Field(max_length=200)] | None
+    role: Role
+    user: User | None
+    models: Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=200)] | None
+    expires_at: str | float | None
+    requests_per_minute: Annotated[int, Field(ge=1)] | None
+    budget: Budget | None
+
+
+@with_config(CLOSED)
+class NewKey(KeyChanges, total=False):
+    tenant: Tenant | None
+
+
+@with_config(CLOSED)
+class NewBudget(Budget, total=False):
+    tenant: Tenant | None
+    user: User | None
+
+
+KEY_CHANGES, NEW_KEY = TypeAdapter(KeyChanges), TypeAdapter(NewKey)
+NEW_BUDGET = TypeAdapter(NewBudget)
+TENANT: TypeAdapter[str | None] = TypeAdapter(Tenant | None)

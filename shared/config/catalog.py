@@ -1,0 +1,130 @@
+"""Vendors and their current models, so that a key is all that a model needs."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlsplit
+
+from pydantic import BeforeValidator
+
+from shared.config.models import ModelConfig
+from shared.config.section import HeaderValue, HttpUrl, Section
+
+# A name from a caller may end up in the provider's URL.
+MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:@/+-]{0,199}", re.ASCII)
+ALIASES = {"grok": "xai", "google": "gemini", "moonshot": "kimi", "claude": "anthropic"}
+VENDOR_OF_HOST = {
+    ".azure.com": "azure",
+    "aiplatform.googleapis.com": "vertex",
+    ".amazonaws.com": "bedrock",
+}
+VENDOR_OF_TYPE = {
+    "GROK": "xai",
+    "GROQ": "groq",
+    "KIMI": "kimi",
+    "AZURE": "azure",
+    "OLLAMA": "ollama",
+    "BEDROCK": "bedrock",
+}
+
+
+def _json_or_file(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value if value.lstrip().startswith("{") else Path(value).read_bytes())
+    except (ValueError, OSError):
+        raise ValueError(
+            "should be the credential's JSON, or the path of a file that holds it"
+        ) from None
+
+
+class ProviderConfig(Section):
+    api_key: HeaderValue | None = None
+    base_url: HttpUrl | None = None
+    region: str | None = None
+    access_key_id: str | None = None
+    secret_access_key: str | None = None
+    session_token: str | None = None
+    credentials: Annotated[dict[str, Any] | None, BeforeValidator(_json_or_file)] = None
+
+
+@cache
+def catalog() -> dict[str, Any]:
+    vendors: dict[str, Any] = json.loads(Path(__file__).with_name("catalog.json").read_bytes())
+    return vendors
+
+
+def is_usable(vendor: str, provider: ProviderConfig) -> bool:
+    if "base_url" not in (entry := catalog()[vendor]):
+        return bool(provider.base_url)
+    is_keyless = entry.get("prices") == "free" and provider.base_url
+    return bool(provider.api_key or provider.credentials or provider.access_key_id or is_keyless)
+
+
+def listed_models(vendor: str, provider: ProviderConfig) -> dict[str, ModelConfig]:
+    """By key. The first is the vendor's default."""
+    listed = catalog()[vendor].get("models", {})
+    return {
+        entry.get("key", name): vendor_model(vendor, provider, name)
+        for name, entry in listed.items()
+    }
+
+
+def vendor_model(vendor: str, provider: ProviderConfig, name: str) -> ModelConfig:
+    entry = catalog()[vendor]
+    route = next(r for r in entry["routes"] if re.search(r.get("match", ""), name))
+    values = {
+        "key": provider.api_key,
+        "model": quote(name, safe="@"),
+        "region": provider.region or entry.get("region"),
+        "project": (provider.credentials or {}).get("project_id"),
+    }
+    base = provider.base_url or entry["base_url"].format(**values).replace("//global-", "//")
+    headers = route.get("headers", entry.get("headers", {})) if provider.api_key else {}
+    # A server that only borrows OpenAI's client settings may not have this route.
+    speaks_responses = (
+        "responses_path" in entry and not provider.base_url and "chat" in route["path"]
+    )
+    return ModelConfig.model_validate(
+        {
+            "type": route["type"],
+            "vendor": vendor,
+            "emulateOpenAIChatModel": name,
+            "url": _joined(base, route["path"].format(**values)),
+            "responses_url": base + entry["responses_path"] if speaks_responses else None,
+            "headers": {header: value.format(**values) for header, value in headers.items()},
+            "auth": None if headers else entry.get("auth"),
+            "params": {"model": name},
+            "maxReturnTokens": entry.get("models", {}).get(name, {}).get("maxReturnTokens"),
+            "metadata": {"provider": vendor},
+        }
+    )
+
+
+def _joined(base: str, path: str) -> str:
+    """People give a base with or without the path's first segments, such as /v1."""
+    base, segments = base.rstrip("/"), path.split("/")
+    for count in range(len(segments), 1, -1):
+        if base.endswith(shared := "/".join(segments[:count])):
+            return base + path.removeprefix(shared)
+    return base + path
+
+
+def vendor_of(model: ModelConfig, url: str | None) -> str | None:
+    """Whose dialect and prices an endpoint has: as stated, or as its type or host shows."""
+    if model.vendor:
+        return ALIASES.get(model.vendor, model.vendor)
+    host = urlsplit(url or "").hostname or ""
+    by_host = {urlsplit(v["base_url"]).hostname: k for k, v in catalog().items() if "base_url" in v}
+    by_host.pop("localhost")
+    return (
+        ("vertex" if model.type.endswith("VERTEX") else None)
+        or by_host.get(host)
+        or next(
+            (vendor for ending, vendor in VENDOR_OF_HOST.items() if host.endswith(ending)), None
+        )
+        or VENDOR_OF_TYPE.get(model.type.partition("-")[0])
+    )

@@ -1,0 +1,336 @@
+"""Amazon Bedrock's Converse, as a provider's protocol."""
+
+import re
+from typing import Any, assert_never
+from urllib.parse import quote
+
+import orjson
+
+from shared.llm.codecs.claude import claude_settings, closed_schema
+from shared.llm.codecs.codec import AnswerReader, Framing
+from shared.llm.codecs.failures import provider_failure
+from shared.llm.codecs.messages.shapes import ISSUER as CLAUDE
+from shared.llm.codecs.messages.shapes import REDACTED
+from shared.llm.codecs.parts import (
+    JSON_ONLY,
+    arguments_of,
+    call_names,
+    inline_data,
+    leave_out,
+    one_call_at_a_time,
+    portable_id,
+    present,
+    split_system,
+    unreadable,
+    unsupported,
+)
+from shared.llm.codecs.target import Target
+from shared.llm.conversation import (
+    CacheMark,
+    Citation,
+    File,
+    FinishReason,
+    Image,
+    Json,
+    ModelRequest,
+    Opaque,
+    Part,
+    Reasoning,
+    Refusal,
+    Text,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Usage,
+)
+from shared.llm.events import ReasoningDelta, ReasoningSigned
+
+DOCUMENT_FORMATS = {
+    "application/pdf": "pdf",
+    "text/plain": "txt",
+    "text/csv": "csv",
+    "text/html": "html",
+    "text/markdown": "md",
+}
+FINISH_REASONS: dict[str, FinishReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "guardrail_intervened": "content_filter",
+    "content_filtered": "content_filter",
+    "refusal": "content_filter",
+}
+
+
+def address(url: str, target: Target, stream: bool) -> str:
+    """The URL is the service's, or one model's."""
+    base = url.rstrip("/").removesuffix("/converse").removesuffix("/converse-stream")
+    if "/model/" not in base:
+        base += f"/model/{quote(target.model, safe='')}"
+    return base + ("/converse-stream" if stream else "/converse")
+
+
+def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
+    options, writer = request.options, _Blocks(target, dropped)
+    leave_out(options, ("seed", "presence_penalty", "frequency_penalty"), dropped)
+    system, turns = split_system(request.messages)
+    body = _settings(request, target, dropped)
+    if options.output and options.output.schema:
+        schema = orjson.dumps(closed_schema(options.output.schema)).decode()
+        structure = {"jsonSchema": {"name": options.output.name, "schema": schema}}
+        body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
+    elif options.output:
+        dropped.append("response_format")
+        system.append(Text(JSON_ONLY))
+    messages = [{"role": turn.role, "content": writer.blocks(turn.parts)} for turn in turns]
+    body["messages"] = [message for message in messages if message["content"]]
+    body["system"] = writer.blocks(system) or None
+    body["toolConfig"] = _tool_config(request, writer, dropped)
+    body = target.with_params(present(body))
+    body.pop("model", None)
+    return body
+
+
+def _settings(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
+    options, extra = request.options, {}
+    if target.issuer == CLAUDE:
+        claude = claude_settings(request, target, dropped)
+        limit, sampling = claude.max_tokens, claude.sampling
+        effort = claude.effort and {"effort": claude.effort}
+        extra = {
+            "thinking": claude.thinking,
+            "output_config": effort,
+            "top_k": sampling.get("top_k"),
+        }
+    else:
+        leave_out(options, ("reasoning_effort", "top_k"), dropped)
+        limit = target.capped(options.max_tokens) or 0
+        sampling = {
+            "temperature": options.temperature and min(options.temperature, 1),
+            "top_p": options.top_p,
+        }
+    inference = {
+        "maxTokens": limit or None,
+        "temperature": sampling.get("temperature"),
+        "topP": sampling.get("top_p"),
+        "stopSequences": options.stop,
+    }
+    return {
+        "inferenceConfig": present(inference) or None,
+        "additionalModelRequestFields": present(extra) or None,
+    }
+
+
+def _tool_config(request: ModelRequest, writer: "_Blocks", dropped: list[str]) -> Json | None:
+    choice, tools = request.tool_choice, request.tools
+    called = dict.fromkeys(call_names(request.messages).values())
+    if choice and choice.mode == "none":
+        # Converse has no such choice, and needs tools declared if the history has calls.
+        tools = [tool for tool in tools if tool.name in called]
+        dropped += ["tool_choice"] if called else []
+    tools = tools or [ToolSpec(name, "No longer available.", {"type": "object"}) for name in called]
+    if not tools:
+        return None
+    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    declared: list[Json] = []
+    for tool in tools:
+        spec = {"name": tool.name, "description": tool.description or None}
+        declared.append({"toolSpec": present(spec) | {"inputSchema": {"json": tool.parameters}}})
+        declared += writer.blocks([tool.cache]) if tool.cache else []
+    if choice and choice.mode == "required":
+        return {
+            "tools": declared,
+            "toolChoice": {"tool": {"name": choice.name}} if choice.name else {"any": {}},
+        }
+    return {"tools": declared}
+
+
+class _Blocks:
+    def __init__(self, target: Target, dropped: list[str]) -> None:
+        self._target = target
+        self._dropped = dropped
+        self._documents = 0
+
+    def blocks(self, parts: list[Part]) -> list[Json]:
+        return [block for part in parts if (block := self._block(part))]
+
+    def _block(self, part: Part) -> Json | None:
+        match part:
+            case Text() | Refusal():
+                return {"text": part.text} if part.text.strip() else None
+            case Image() | File():
+                return self._media(part)
+            case ToolCall():
+                return {
+                    "toolUse": {
+                        "toolUseId": portable_id(part.id),
+                        "name": part.name,
+                        "input": arguments_of(part),
+                    }
+                }
+            case ToolResult():
+                content = self.blocks([*part.content]) or [{"text": "(empty)"}]
+                status = {"status": "error"} if part.is_error else {}
+                return {
+                    "toolResult": {
+                        "toolUseId": portable_id(part.call_id),
+                        "content": content,
+                        **status,
+                    }
+                }
+            case Reasoning():
+                return self._reasoning(part)
+            case CacheMark():
+                return self._cache_point(part)
+            case Opaque():
+                raise unreadable(part)
+            case Citation():
+                return None
+            case _:
+                assert_never(part)
+
+    def _reasoning(self, part: Reasoning) -> Json | None:
+        if part.issuer != self._target.issuer or not part.signature:
+            self._dropped.append("reasoning")
+            return None
+        if part.signature.startswith(REDACTED):
+            return {"reasoningContent": {"redactedContent": part.signature.removeprefix(REDACTED)}}
+        return {
+            "reasoningContent": {"reasoningText": {"text": part.text, "signature": part.signature}}
+        }
+
+    def _cache_point(self, mark: CacheMark) -> Json | None:
+        if self._target.issuer != CLAUDE:
+            self._dropped.append("cache_control")
+            return None
+        return {"cachePoint": present({"type": "default", "ttl": "1h" if mark.long else None})}
+
+    def _media(self, part: Image | File) -> Json:
+        if not (inline := inline_data(part)):
+            raise unsupported(f"{part.type}s by URL; send the data")
+        media_type, data = inline
+        if isinstance(part, Image):
+            return {
+                "image": {"format": media_type.removeprefix("image/"), "source": {"bytes": data}}
+            }
+        if media_type not in DOCUMENT_FORMATS:
+            raise unsupported(f"a file of type {media_type[:100]}")
+        self._documents += 1  # Names must differ, and may hold little but letters and digits.
+        name = " ".join(
+            [*re.findall(r"[A-Za-z0-9]+", part.name or "document")[:10], str(self._documents)]
+        )
+        return {
+            "document": {
+                "format": DOCUMENT_FORMATS[media_type],
+                "name": name,
+                "source": {"bytes": data},
+            }
+        }
+
+
+class _EventStream:
+    """Amazon's binary frames, each rewritten as JSON that names its kind."""
+
+    def __init__(self) -> None:
+        from botocore.eventstream import EventStreamBuffer
+
+        self._buffer = EventStreamBuffer()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        from botocore.eventstream import ParserError
+
+        self._buffer.add_data(chunk)
+        frames = []
+        try:
+            for message in self._buffer:
+                kind = message.headers.get(":event-type")
+                failure = message.headers.get(":exception-type") or message.headers.get(
+                    ":error-code"
+                )
+                head = orjson.dumps({"kind": kind, "failure": failure})[:-1]
+                frames.append(b'%s,"body":%s}' % (head, message.payload or b"{}"))
+        except ParserError as error:
+            raise ValueError("a frame is damaged") from error
+        return frames
+
+    def end(self) -> list[bytes]:
+        return []
+
+
+class BedrockAnswerReader(AnswerReader):
+    def __init__(self, target: Target, relay: bool) -> None:
+        super().__init__(target, relay)
+        self._counts: Json = {}
+        # Of the open block.
+        self._calls: dict[int, int] = {}
+        self._signature = ""
+        self._citations: list[Json] = []
+        self._start = 0
+
+    def _framing(self) -> Framing:
+        return _EventStream()
+
+    def _read_whole(self, body: Any) -> None:
+        for position, block in enumerate(body["output"]["message"]["content"]):
+            if cited := block.get("citationsContent"):
+                self._citations = cited.get("citations") or []
+                block = {"text": "".join(part.get("text", "") for part in cited["content"])}
+            elif reasoning := block.get("reasoningContent"):
+                block = {"reasoningContent": reasoning.get("reasoningText") or reasoning}
+            self._open(block, position)
+            self._read_delta(block, position)
+            self._close(position)
+        self._read_ending(body)
+
+    def _read_frame(self, frame: Json) -> None:
+        body = frame["body"]
+        if frame["failure"]:
+            raise provider_failure(None, body | {"type": frame["failure"]})
+        match frame["kind"]:
+            case "contentBlockStart":
+                self._open(body["start"], body["contentBlockIndex"])
+            case "contentBlockDelta":
+                self._read_delta(body["delta"], body["contentBlockIndex"])
+            case "contentBlockStop":
+                self._close(body["contentBlockIndex"])
+            case _:
+                self._read_ending(body)
+
+    def _open(self, block: Json, position: int) -> None:
+        if (use := block.get("toolUse")) and use.get("type") != "server_tool_use":
+            self._calls[position] = self._start_call(use["toolUseId"], use["name"])
+
+    def _read_delta(self, delta: Json, position: int) -> None:
+        self._say(delta.get("text"))
+        if position in self._calls:
+            self._add_arguments(self._calls[position], delta["toolUse"].get("input"))
+        if "citation" in delta:
+            self._citations.append(delta["citation"])
+        if reasoning := delta.get("reasoningContent"):
+            if text := reasoning.get("text"):
+                self._events.append(ReasoningDelta(text, self._target.issuer))
+            redacted = reasoning.get("redactedContent")
+            self._signature += REDACTED + redacted if redacted else reasoning.get("signature") or ""
+
+    def _close(self, position: int) -> None:
+        if position in self._calls:
+            self._end_call(self._calls[position])
+        if self._signature:
+            self._events.append(ReasoningSigned(self._target.issuer, self._signature))
+        for cited in self._citations:
+            where: Json = next(iter((cited.get("location") or {}).values()), {})
+            quoted = "".join(part.get("text", "") for part in cited.get("sourceContent") or ())
+            source = (where.get("url"), cited.get("title"), quoted, where.get("documentIndex"))
+            self._events.append(Citation(self._start, self._text_length, *source))
+        self._signature, self._citations, self._start = "", [], self._text_length
+
+    def _read_ending(self, body: Json) -> None:
+        self._counts = body.get("usage") or self._counts
+        if (reason := body.get("stopReason") or "").startswith("malformed"):
+            raise provider_failure(None, f"it stopped with '{reason}'")
+        if reason:
+            self._finish = FINISH_REASONS.get(reason, "stop")
+
+    def _usage(self) -> Usage:
+        names = ("input", "output", "cacheReadInput", "cacheWriteInput")
+        fresh, output, read, written = (self._counts.get(f"{name}Tokens") or 0 for name in names)
+        return Usage(fresh + read + written, output, read, 0, written)

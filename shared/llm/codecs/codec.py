@@ -1,0 +1,143 @@
+"""The two sides of a protocol: talking to a provider, and answering a caller."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from secrets import token_hex
+from typing import Any, Protocol
+
+import orjson
+
+from shared.errors import CortexError
+from shared.llm.codecs.failures import cut_off
+from shared.llm.codecs.target import Target
+from shared.llm.conversation import FinishReason, Json, ModelRequest, Usage
+from shared.llm.events import (
+    Finished,
+    StreamEvent,
+    TextDelta,
+    ToolCallDelta,
+    ToolCallStarted,
+    Verbatim,
+)
+from shared.sse import SseReader
+
+
+class Framing(Protocol):
+    def feed(self, chunk: bytes) -> list[bytes]: ...
+
+    def end(self) -> list[bytes]: ...
+
+
+class AnswerReader:
+    """Turns a provider's answer into events. With `relay`, each frame is also passed on whole."""
+
+    def __init__(self, target: Target, relay: bool) -> None:
+        self.done = False  # The protocol's last frame has come.
+        self._target = target
+        self._relay = relay
+        self._frames = self._framing()
+        self._events: list[StreamEvent] = []
+        self._text_length = 0
+        self._call_ids: list[str] = []
+        self._without_arguments: set[int] = set()
+        self._finish: FinishReason | None = None
+        self._stop_sequence: str | None = None
+
+    def read_plain(self, body: Any) -> None:
+        self._read_whole(body)
+        if self._relay:
+            self._events.append(Verbatim(body))
+        self._conclude()
+
+    def feed(self, data: bytes) -> None:
+        self._read_frames(self._frames.feed(data))
+
+    def end(self) -> None:
+        try:
+            self._read_frames(self._frames.end())
+        except orjson.JSONDecodeError:
+            raise cut_off() from None
+        self._conclude()
+
+    def take(self) -> list[StreamEvent]:
+        """The events so far. Those read before an error are still here after it."""
+        events, self._events = self._events, []
+        return events
+
+    def _framing(self) -> Framing:
+        return SseReader()
+
+    def _read_whole(self, body: Any) -> None:
+        self._read_frame(body)
+
+    def _read_frame(self, frame: Json) -> None:
+        raise NotImplementedError
+
+    def _usage(self) -> Usage:
+        raise NotImplementedError
+
+    def _read_frames(self, payloads: list[bytes]) -> None:
+        for payload in payloads:
+            if payload.startswith(b"[DONE]"):
+                self.done = True
+            elif payload:
+                self._read_frame(frame := orjson.loads(payload))
+                if self._relay:
+                    self._events.append(Verbatim(frame))
+
+    def _say(self, text: str | None) -> None:
+        if text:
+            self._text_length += len(text)
+            self._events.append(TextDelta(text))
+
+    def _start_call(self, call_id: str | None, name: str) -> int:
+        if not call_id or call_id in self._call_ids:
+            call_id = f"call_{token_hex(12)}"
+        index = len(self._call_ids)
+        self._call_ids.append(call_id)
+        self._without_arguments.add(index)
+        self._events.append(ToolCallStarted(index, call_id, name))
+        return index
+
+    def _add_arguments(self, index: int, arguments: str | Json | None) -> None:
+        if arguments:
+            text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+            self._without_arguments.discard(index)
+            self._events.append(ToolCallDelta(index, text))
+
+    def _end_call(self, index: int) -> None:
+        """Nothing is not JSON, so a call without arguments gets an empty object."""
+        if index in self._without_arguments:
+            self._add_arguments(index, "{}")
+
+    def _conclude(self) -> None:
+        if not (finish := self._finish):
+            raise cut_off()
+        if finish in ("stop", "tool_calls"):
+            finish = "tool_calls" if self._call_ids else "stop"
+            for index in sorted(self._without_arguments):
+                self._end_call(index)
+        self._events.append(Finished(finish, self._usage(), self._stop_sequence))
+
+
+@dataclass(frozen=True)
+class ProviderCodec:
+    protocol: str
+    # Names in its list what the target was not told, and raises on what cannot be left out.
+    write_request: Callable[[ModelRequest, Target, list[str]], Json]
+    reader: type[AnswerReader]
+    # From the configured URL, the target, and whether to stream.
+    address: Callable[[str, Target, bool], str] = lambda url, *_: url
+    headers: Callable[[ModelRequest, Target], dict[str, str]] = lambda *_: {}
+
+
+class AnswerWriter(Protocol):
+    """Writes one answer for a caller: either `plain` once, or `stream` for each batch."""
+
+    def plain(self, events: Sequence[StreamEvent]) -> Json: ...
+
+    def stream(self, events: Sequence[StreamEvent]) -> bytes: ...
+
+    def heartbeat(self) -> bytes: ...
+
+    def error(self, error: CortexError) -> bytes: ...

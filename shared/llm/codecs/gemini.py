@@ -1,0 +1,237 @@
+"""Gemini's generateContent, direct and on Vertex, as a provider's protocol."""
+
+import mimetypes
+from typing import Any, assert_never
+from urllib.parse import urlsplit
+
+from shared.llm.codecs.codec import AnswerReader
+from shared.llm.codecs.failures import provider_failure
+from shared.llm.codecs.parts import (
+    THINKING_BUDGETS,
+    arguments_of,
+    call_names,
+    inline_data,
+    one_call_at_a_time,
+    present,
+    split_system,
+    text_of,
+    unreadable,
+    unsupported,
+    with_media_after_results,
+)
+from shared.llm.codecs.target import Target
+from shared.llm.conversation import (
+    CacheMark,
+    Citation,
+    File,
+    Image,
+    Json,
+    ModelRequest,
+    Opaque,
+    Options,
+    Part,
+    Reasoning,
+    Refusal,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from shared.llm.events import ReasoningDelta, ReasoningSigned, TextDelta
+
+ISSUER = "gemini"
+# Google's own stand-in, for a call that another model made.
+UNSIGNED = "skip_thought_signature_validator"
+CALLING_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR", "LANGUAGE")
+
+
+def address(url: str, _target: Target, stream: bool) -> str:
+    path, _, query = url.partition("?")
+    path = path.removesuffix(":generateContent").removesuffix(":streamGenerateContent")
+    query = "&".join(filter(None, ["alt=sse" if stream else "", query.replace("alt=sse", "")]))
+    return f"{path}:{'streamGenerateContent' if stream else 'generateContent'}?{query}".rstrip("?")
+
+
+def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
+    system, turns = split_system(with_media_after_results(request.messages))
+    names, contents = call_names(request.messages), []
+    for turn in turns:
+        role = "model" if turn.role == "assistant" else "user"
+        parts = _parts(turn.parts, names, target, dropped)
+        # Vertex refuses a turn that holds more than the results of the calls before it.
+        results = [part for part in parts if "functionResponse" in part]
+        groups = (results, [part for part in parts if "functionResponse" not in part])
+        contents += [{"role": role, "parts": group} for group in groups if group]
+    instructions = _parts(system, names, target, dropped)
+    if not contents:
+        contents, instructions = [{"role": "user", "parts": instructions}], []
+    body: Json = {
+        "contents": contents,
+        "systemInstruction": {"parts": instructions} if instructions else None,
+        "generationConfig": _generation(request.options, target) or None,
+    }
+    if request.tools:
+        declarations = [
+            present(
+                {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
+            )
+            for t in request.tools
+        ]
+        body["tools"] = [{"functionDeclarations": declarations}]
+        if choice := request.tool_choice:
+            calling = {
+                "mode": CALLING_MODES[choice.mode],
+                "allowedFunctionNames": choice.name and [choice.name],
+            }
+            body["toolConfig"] = {"functionCallingConfig": present(calling)}
+    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    body = target.with_params(present(body))
+    body.pop("model", None)
+    return body
+
+
+def _generation(options: Options, target: Target) -> Json:
+    config = {
+        "maxOutputTokens": target.capped(options.max_tokens),
+        "temperature": options.temperature,
+        "topP": options.top_p,
+        "topK": options.top_k,
+        "seed": options.seed,
+        "stopSequences": options.stop,
+        "presencePenalty": options.presence_penalty or None,
+        "frequencyPenalty": options.frequency_penalty or None,
+        "responseMimeType": options.output and "application/json",
+        "responseJsonSchema": options.output and options.output.schema,
+        "thinkingConfig": options.reasoning_effort and _thinking(options, target),
+    }
+    return present(config)
+
+
+def _thinking(options: Options, target: Target) -> Json:
+    effort = str(options.reasoning_effort)
+    if _is_early(target):
+        budget = 0 if effort == "none" else THINKING_BUDGETS.get(effort, THINKING_BUDGETS["high"])
+        budget = min(options.reasoning_budget or budget, 24_576)
+        return {"thinkingBudget": budget, "includeThoughts": bool(budget)}
+    level = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}.get(effort, effort)
+    return {"thinkingLevel": level.upper(), "includeThoughts": effort != "none"}
+
+
+def _is_early(target: Target) -> bool:
+    """Before Gemini 3, thinking is a budget and signatures are optional."""
+    return "gemini-1" in target.model or "gemini-2" in target.model
+
+
+def _parts(
+    parts: list[Part], names: dict[str, str], target: Target, dropped: list[str]
+) -> list[Json]:
+    written: list[Json] = []
+    signature = None
+    for part in parts:
+        if isinstance(part, Reasoning):
+            signature = part.signature or signature if part.issuer == ISSUER else signature
+            dropped += ["reasoning"] if part.issuer != ISSUER else []
+        elif isinstance(part, CacheMark):
+            dropped.append("cache_control")  # Gemini caches without being asked.
+        elif isinstance(part, ToolCall):
+            if not (signature or _is_early(target) or any("functionCall" in w for w in written)):
+                signature = UNSIGNED
+            call = {"name": part.name, "args": arguments_of(part)}
+            written.append(present({"functionCall": call, "thoughtSignature": signature}))
+            signature = None
+        elif content := _content(part, names):
+            written.append(content)
+    order = list(names)  # Results are matched to calls by position.
+    if len(results := [p for p in parts if isinstance(p, ToolResult)]) > 1:
+        results.sort(key=lambda result: order.index(result.call_id))
+        others = [w for w in written if "functionResponse" not in w]
+        return [content for result in results if (content := _content(result, names))] + others
+    return written
+
+
+def _content(
+    part: Text | Refusal | Image | File | ToolResult | Opaque | Citation, names: dict[str, str]
+) -> Json | None:
+    match part:
+        case Text() | Refusal():
+            return {"text": part.text} if part.text else None
+        case Image() | File():
+            if inline := inline_data(part):
+                return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
+            usual = "image/jpeg" if isinstance(part, Image) else "application/pdf"
+            guess, _ = mimetypes.guess_type(urlsplit(part.url).path)
+            return {"fileData": {"mimeType": guess or usual, "fileUri": part.url}}
+        case ToolResult():
+            if part.call_id not in names:
+                raise unsupported(f"a result without its call, '{part.call_id[:100]}'")
+            response = {"error" if part.is_error else "output": text_of(part.content)}
+            return {"functionResponse": {"name": names[part.call_id], "response": response}}
+        case Opaque():
+            raise unreadable(part)
+        case Citation():
+            return None
+        case _:
+            assert_never(part)
+
+
+class GeminiAnswerReader(AnswerReader):
+    def __init__(self, target: Target, relay: bool) -> None:
+        super().__init__(target, relay)
+        self._counts: Json = {}
+        self._text = bytearray()  # Citations count its bytes.
+
+    def _read_whole(self, body: Any) -> None:
+        for frame in body if isinstance(body, list) else [body]:
+            self._read_frame(frame)
+
+    def _read_frame(self, frame: Json) -> None:
+        if "error" in frame:
+            raise provider_failure(None, frame)
+        self._counts |= frame.get("usageMetadata") or {}
+        if (frame.get("promptFeedback") or {}).get("blockReason"):
+            self._finish = "content_filter"
+        for candidate in (frame.get("candidates") or [])[:1]:
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                self._read_part(part)
+            if grounding := candidate.get("groundingMetadata"):
+                self._cite(grounding)
+            if reason := candidate.get("finishReason"):
+                self._stop(reason, candidate.get("finishMessage"))
+
+    def _read_part(self, part: Json) -> None:
+        if call := part.get("functionCall"):
+            if signature := part.get("thoughtSignature"):
+                self._events.append(ReasoningSigned(ISSUER, signature))
+            index = self._start_call(call.get("id"), call["name"])
+            self._add_arguments(index, call.get("args") or "{}")
+        elif (text := part.get("text")) and part.get("thought"):
+            self._events.append(ReasoningDelta(text, ISSUER))
+        elif text:
+            self._text += text.encode()
+            self._events.append(TextDelta(text))
+
+    def _cite(self, grounding: Json) -> None:
+        sources = grounding.get("groundingChunks") or []
+        for support in grounding.get("groundingSupports") or ():
+            edges = (support["segment"].get(edge, 0) for edge in ("startIndex", "endIndex"))
+            start, end = (len(self._text[:edge].decode(errors="ignore")) for edge in edges)
+            for index in support.get("groundingChunkIndices") or ():
+                source = next(iter(sources[index].values())) if index < len(sources) else {}
+                if source.get("uri"):
+                    self._events.append(Citation(start, end, source["uri"], source.get("title")))
+
+    def _stop(self, reason: str, detail: str | None) -> None:
+        if any(word in reason for word in FILTERED):
+            self._finish = "content_filter"
+        elif reason in ("STOP", "MAX_TOKENS"):
+            self._finish = "stop" if reason == "STOP" else "length"
+        elif reason != "FINISH_REASON_UNSPECIFIED":
+            raise provider_failure(None, f"it stopped with {reason}. {detail or ''}".strip())
+
+    def _usage(self) -> Usage:
+        names = ("prompt", "candidates", "cachedContent", "thoughts")
+        prompt, said, cached, thoughts = (
+            self._counts.get(f"{name}TokenCount", 0) for name in names
+        )
+        return Usage(prompt, said + thoughts, cached, thoughts)

@@ -1,0 +1,144 @@
+"""Ollama's own chat and generate routes, as a provider's protocols."""
+
+from shared.llm.codecs.chat.write_request import write_tool
+from shared.llm.codecs.codec import AnswerReader, Framing
+from shared.llm.codecs.completions import as_prompt
+from shared.llm.codecs.failures import provider_failure
+from shared.llm.codecs.parts import (
+    arguments_of,
+    call_names,
+    inline_data,
+    one_call_at_a_time,
+    present,
+    result_text,
+    unreadable,
+    unsupported,
+    with_media_after_results,
+)
+from shared.llm.codecs.target import Target
+from shared.llm.conversation import (
+    CacheMark,
+    Citation,
+    Image,
+    Json,
+    Message,
+    ModelRequest,
+    Reasoning,
+    Refusal,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from shared.llm.events import ReasoningDelta
+from shared.sse import MAX_EVENT_BYTES
+
+ISSUER = "ollama"
+SAME_NAME = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "stop",
+    "presence_penalty",
+    "frequency_penalty",
+)
+
+
+def write_chat_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
+    names, choice, tools = call_names(request.messages), request.tool_choice, request.tools
+    if choice and choice.mode == "none":
+        tools = []
+    elif choice and choice.mode == "required":
+        dropped.append("tool_choice")  # The nearest it comes is to offer only the chosen tool.
+        tools = [tool for tool in tools if choice.name in (None, tool.name)]
+    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    messages = [_message(m, names, dropped) for m in with_media_after_results(request.messages)]
+    return _body(
+        request, target, {"messages": messages, "tools": [*map(write_tool, tools)] or None}
+    )
+
+
+def write_generate_request(request: ModelRequest, target: Target, _dropped: list[str]) -> Json:
+    return _body(request, target, {"prompt": as_prompt(request)})
+
+
+def _body(request: ModelRequest, target: Target, conversation: Json) -> Json:
+    options, effort = request.options, request.options.reasoning_effort
+    tuning = {name: getattr(options, name) for name in SAME_NAME}
+    has_levels = "gpt-oss" in target.model and effort in ("low", "medium", "high")
+    body = conversation | {
+        "model": target.model,
+        "stream": request.stream,
+        "options": present(tuning | {"num_predict": target.capped(options.max_tokens)}) or None,
+        "format": options.output and (options.output.schema or "json"),
+        "think": effort if has_levels else effort and effort != "none",
+    }
+    return target.with_params(present(body))
+
+
+def _message(message: Message, names: dict[str, str], dropped: list[str]) -> Json:
+    written: Json = {"role": message.role}
+    texts = []
+    for part in message.parts:
+        match part:
+            case Text() | Refusal():
+                texts.append(part.text)
+            case Image():
+                if not (inline := inline_data(part)):
+                    raise unsupported("images by URL; send the data")
+                written.setdefault("images", []).append(inline[1])
+            case ToolCall():
+                function = {"name": part.name, "arguments": arguments_of(part)}
+                written.setdefault("tool_calls", []).append({"function": function})
+            case ToolResult():
+                texts.append(result_text(part))
+                written["tool_name"] = names.get(part.call_id)
+            case Reasoning() if part.issuer == ISSUER:
+                written["thinking"] = part.text
+            case Reasoning() | CacheMark():
+                dropped.append("reasoning" if isinstance(part, Reasoning) else "cache_control")
+            case Citation():
+                pass
+            case _:
+                raise unreadable(part)
+    return present(written) | {"content": "\n\n".join(texts)}
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._partial = b""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        *lines, self._partial = (self._partial + chunk).split(b"\n")
+        if len(self._partial) > MAX_EVENT_BYTES:
+            raise ValueError("a line is too long")
+        return [line.strip() for line in lines]
+
+    def end(self) -> list[bytes]:
+        return self.feed(b"\n")
+
+
+class OllamaAnswerReader(AnswerReader):
+    _counts = Usage()
+
+    def _framing(self) -> Framing:
+        return _Lines()
+
+    def _read_frame(self, frame: Json) -> None:
+        if frame.get("error"):
+            raise provider_failure(None, frame)
+        said = frame.get("message") or frame
+        if thinking := said.get("thinking"):
+            self._events.append(ReasoningDelta(thinking, ISSUER))
+        self._say(said.get("content") or said.get("response"))
+        for call in said.get("tool_calls") or ():
+            index = self._start_call(call.get("id"), call["function"]["name"])
+            self._add_arguments(index, call["function"].get("arguments") or "{}")
+        if frame.get("done"):
+            self.done = True
+            self._finish = "length" if frame.get("done_reason") == "length" else "stop"
+            self._counts = Usage(frame.get("prompt_eval_count") or 0, frame.get("eval_count") or 0)
+
+    def _usage(self) -> Usage:
+        return self._counts

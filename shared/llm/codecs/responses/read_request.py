@@ -1,0 +1,212 @@
+"""A caller's Responses request, as a conversation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from shared.errors import InvalidRequest
+from shared.llm.codecs.parts import (
+    ENVELOPE,
+    NO_PARAMETERS,
+    as_data_url,
+    open_reasoning,
+    required,
+    unknown_fields,
+)
+from shared.llm.codecs.responses.shapes import ISSUER, PROTOCOL, REQUEST, TRANSLATED
+from shared.llm.conversation import (
+    CacheMark,
+    Content,
+    File,
+    Image,
+    Json,
+    JsonOutput,
+    Message,
+    ModelRequest,
+    Opaque,
+    Options,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+    ToolSpec,
+    Wire,
+)
+from shared.validation import validate
+
+ESSENTIAL = ("prompt", "tool_choice", "item_reference", "compaction")
+# These keep state at the provider, under an account that every tenant shares.
+REFUSED = ("background", "conversation")
+FREE_FORM: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The tool's whole input, as is."}},
+    "required": ["input"],
+}
+
+
+def read_request(body: Json) -> ModelRequest:
+    body = _flattened(body)
+    validate(REQUEST, body)
+    if name := next((name for name in REFUSED if body.get(name)), None):
+        raise InvalidRequest(f"{name}: is not supported", field=name, code="unsupported")
+    untranslated = unknown_fields(body, TRANSLATED)
+    messages = [Message("system", [Text(body["instructions"])])] if body.get("instructions") else []
+    for index, item in enumerate(input_items(body)):
+        if not (message := _message(item, f"input[{index}]")):
+            untranslated.append(item["type"])
+        elif messages and message.role == messages[-1].role == "assistant":
+            messages[-1].parts += message.parts  # One turn of the model comes as several items.
+        else:
+            messages.append(message)
+    if not messages:
+        raise InvalidRequest("input: should have at least 1 item", field="input")
+    tools = []
+    for name, _, tool, at in declared_tools(body):
+        if name:
+            tools.append(_tool(name, tool))
+        else:
+            untranslated.append(f"{at}.{tool['type']}")
+    choice = _tool_choice(body.get("tool_choice"), untranslated)
+    untranslated += [f"text.{name}" for name in body.get("text") or () if name != "format"]
+    wire = Wire(PROTOCOL, body, untranslated, [n for n in untranslated if n in ESSENTIAL])
+    stream = bool(body.get("stream"))
+    return ModelRequest(
+        body.get("model") or "", messages, tools, choice, _options(body), stream, wire
+    )
+
+
+def input_items(body: Json) -> list[Json]:
+    given: str | list[Json] = body["input"]
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+def declared_tools(body: Json) -> Iterator[tuple[str | None, str | None, Json, str]]:
+    """Each tool's flat name (None if the provider hosts it), namespace, declaration and place."""
+    for index, declared in enumerate(body.get("tools") or ()):
+        at = f"tools[{index}]"
+        namespace = required(declared, "name", at) if declared["type"] == "namespace" else None
+        for tool in required(declared, "tools", at) if namespace else [declared]:
+            is_callers = tool["type"] in ("function", "custom")
+            yield (
+                _flat(namespace, required(tool, "name", at)) if is_callers else None,
+                namespace,
+                tool,
+                at,
+            )
+
+
+def _flat(namespace: str | None, name: str) -> str:
+    return f"{namespace.removesuffix('__')}__{name}" if namespace else name
+
+
+def _flattened(body: Json) -> Json:
+    """Some clients write tools in Chat's nested way."""
+
+    def flat(tool: Any) -> Any:
+        is_nested = isinstance(tool, dict) and isinstance(tool.get("function"), dict)
+        return {"type": "function", **tool["function"]} if is_nested else tool
+
+    if isinstance(body.get("tools"), list):
+        body = body | {"tools": [flat(tool) for tool in body["tools"]]}
+    return body | {"tool_choice": flat(body["tool_choice"])} if "tool_choice" in body else body
+
+
+def _tool(name: str, tool: Json) -> ToolSpec:
+    if tool["type"] == "function":
+        parameters = tool.get("parameters") or NO_PARAMETERS
+        return ToolSpec(name, tool.get("description"), parameters, tool.get("strict") or None)
+    description = tool.get("description") or ""
+    if grammar := (tool.get("format") or {}).get("definition"):
+        description += f"\n\nThe input must follow this grammar:\n{grammar}"
+    return ToolSpec(name, description or None, FREE_FORM)
+
+
+def _tool_choice(choice: Any, untranslated: list[str]) -> ToolChoice | None:
+    if not isinstance(choice, dict):
+        return ToolChoice(choice) if choice else None
+    if choice["type"] in ("function", "custom"):
+        return ToolChoice("required", required(choice, "name", "tool_choice"))
+    untranslated.append("tool_choice")
+    return None
+
+
+def _options(body: Json) -> Options:
+    spec, output = (body.get("text") or {}).get("format"), None
+    if spec and spec["type"] != "text":
+        output = JsonOutput(spec.get("schema"), spec.get("name", "output"), spec.get("strict"))
+    return Options(
+        max_tokens=body.get("max_output_tokens"),
+        temperature=body.get("temperature"),
+        top_p=body.get("top_p"),
+        reasoning_effort=(body.get("reasoning") or {}).get("effort"),
+        parallel_tool_calls=body.get("parallel_tool_calls"),
+        output=output,
+    )
+
+
+def _message(item: Json, at: str) -> Message | None:
+    match kind := item.get("type") or "message":
+        case "message":
+            role = required(item, "role", at).replace("developer", "system")
+            return Message(role, _marked(required(item, "content", at), at))
+        case "function_call" | "custom_tool_call":
+            arguments = item.get("arguments") or "{}"
+            if kind == "custom_tool_call" or not isinstance(arguments, str):
+                given = (
+                    {"input": item.get("input", "")} if kind == "custom_tool_call" else arguments
+                )
+                arguments = orjson.dumps(given).decode()
+            name = _flat(item.get("namespace"), required(item, "name", at))
+            return Message("assistant", [ToolCall(required(item, "call_id", at), name, arguments)])
+        case "function_call_output" | "custom_tool_call_output":
+            output = required(item, "output", at)
+            content = _content(
+                orjson.dumps(output).decode() if isinstance(output, dict) else output, at
+            )
+            return Message("tool", [ToolResult(required(item, "call_id", at), content)])
+        case "reasoning":
+            return Message("assistant", [read_reasoning(item)])
+        case _:
+            return None
+
+
+def read_reasoning(item: Json) -> Reasoning:
+    """A native signature is the item's id and its encrypted content, with a space between."""
+    text = "\n\n".join(part.get("text", "") for part in item.get("summary") or ())
+    sealed = item.get("encrypted_content")
+    if sealed and not sealed.startswith(ENVELOPE):
+        sealed = f"{item.get('id') or ''} {sealed}"
+    return open_reasoning(text, sealed, ISSUER)
+
+
+def _marked(written: str | list[Json], at: str) -> list[Part]:
+    parts: list[Part] = []
+    for index, part in enumerate(_content(written, at)):
+        parts.append(part)
+        if isinstance(written, list) and (mark := written[index].get("prompt_cache_breakpoint")):
+            parts.append(CacheMark(long=mark.get("ttl") == "12h"))
+    return parts
+
+
+def _content(written: str | list[Json], at: str) -> list[Content]:
+    if isinstance(written, str):
+        return [Text(written)]
+    return [_part(part, f"{at}.content[{index}]") for index, part in enumerate(written)]
+
+
+def _part(part: Json, at: str) -> Content:
+    match part["type"]:
+        case "input_text" | "output_text" | "text":
+            return Text(required(part, "text", at))
+        case "refusal":
+            return Text(required(part, "refusal", at))
+        case "input_image" if part.get("image_url"):
+            detail = part.get("detail")
+            return Image(part["image_url"], detail if detail in ("low", "high") else None)
+        case "input_file" if url := part.get("file_data") or part.get("file_url"):
+            return File(as_data_url(url), part.get("filename"))
+        case _:
+            return Opaque(PROTOCOL, part)

@@ -1,0 +1,56 @@
+"""Whole answers, kept per tenant."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from hashlib import sha256
+from typing import get_args
+
+import orjson
+from pydantic import TypeAdapter
+
+from shared.errors import Unavailable
+from shared.llm.conversation import Wire
+from shared.llm.events import StreamEvent
+from shared.storage.documents import Documents
+from shared.storage.expiring import ExpiringValues
+from shared.storage.formats import Format
+
+TTL_SECONDS = 7 * 86_400
+SHAPES = {kind.__name__: TypeAdapter(kind) for kind in get_args(StreamEvent)}
+
+
+class AnswerCache:
+    """A store that is down costs the saving, never the answer."""
+
+    def __init__(self, documents: Documents) -> None:
+        self._values = ExpiringValues(documents, Format("cached answer"), TTL_SECONDS)
+
+    @staticmethod
+    def key(wire: Wire, models: list[object]) -> str:
+        """`models` says what would answer, so that a changed config never meets an old answer."""
+        identity = [wire.protocol, wire.body, wire.betas, models]
+        return sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+    async def get(self, tenant: str, key: str) -> tuple[str, list[str], list[StreamEvent]] | None:
+        """The model that answered, what it was not told, and its answer."""
+        with suppress(Unavailable):
+            if kept := await self._values.get(_partition(tenant, key), key):
+                events = [SHAPES[kind].validate_python(fields) for kind, fields in kept["events"]]
+                return kept["model"], kept["dropped"], events
+        return None
+
+    @staticmethod
+    def frozen(events: list[StreamEvent]) -> list[object]:
+        """A copy, since writers change relayed frames."""
+        return [[type(event).__name__, asdict(event)] for event in events]
+
+    async def put(
+        self, tenant: str, key: str, model: str, dropped: list[str], events: list[object]
+    ) -> None:
+        with suppress(Unavailable):
+            value = {"model": model, "dropped": dropped, "events": events}
+            await self._values.put(_partition(tenant, key), key, value)
+
+
+def _partition(tenant: str, key: str) -> str:
+    return f"{tenant}/cache/{key[:2]}"

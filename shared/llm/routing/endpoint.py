@@ -1,0 +1,102 @@
+"""One place where a model is served: its health, its speed and its rate limit."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from shared.config.models import ModelConfig
+from shared.errors import ModelError
+from shared.llm.providers.provider import Provider
+
+MAX_QUEUE_SECONDS = 30
+MAX_QUEUE_LENGTH = 1000
+WINDOW_SECONDS = 300
+BUCKET_SECONDS = 30
+MAX_ERROR_SHARE = 0.1
+MAX_ERRORS_IN_A_ROW = 3
+# An endpoint that is passed over gets a call this often, or its record could never improve.
+PROBE_SECONDS = 15
+EVEN_LATENCY_SECONDS = 0.02
+
+
+@dataclass(eq=False)
+class Endpoint:
+    model: str  # The model's key.
+    config: ModelConfig
+    name: str
+    provider: Provider
+    requests_per_second: float | None
+    latency: float = 0  # To the first token, over the last ten calls.
+    chosen_at: float = 0
+    _resting_until: float = 0
+    _next_slot: float = 0
+    _errors_in_a_row: int = 0
+    _latencies: deque[float] = field(default_factory=lambda: deque(maxlen=10))
+    _buckets: dict[int, list[int]] = field(default_factory=dict)  # Calls and errors.
+
+    def is_healthy(self, now: float) -> bool:
+        oldest = (now - WINDOW_SECONDS) // BUCKET_SECONDS
+        recent = [counts for bucket, counts in self._buckets.items() if bucket > oldest]
+        calls, errors = (sum(counts[column] for counts in recent) for column in (0, 1))
+        return errors <= calls * MAX_ERROR_SHARE and self._errors_in_a_row < MAX_ERRORS_IN_A_ROW
+
+    def is_available(self, now: float) -> bool:
+        is_due = now > self.chosen_at + PROBE_SECONDS
+        return now >= self._resting_until and (is_due or self.is_healthy(now))
+
+    def succeeded(self, latency: float) -> None:
+        if self._errors_in_a_row and not self.is_healthy(time.monotonic()):
+            self._buckets.clear()  # It is back.
+        self._errors_in_a_row = 0
+        self._count(0)
+        self._latencies.append(latency)
+        self.latency = fmean(self._latencies)
+
+    def failed(self, error: ModelError) -> None:
+        self._errors_in_a_row += 1
+        self._count(1)
+        self._resting_until = time.monotonic() + (error.retry_after or 0)
+
+    def queue_seconds(self, now: float) -> float:
+        return max(0, self._next_slot - now)
+
+    async def wait_for_slot(self, rate: float) -> None:
+        now = time.monotonic()
+        if (wait := self.queue_seconds(now)) > min(MAX_QUEUE_SECONDS, MAX_QUEUE_LENGTH / rate):
+            message = "Too many requests are waiting for this model."
+            raise ModelError(message, status=429, retry_after=wait, code="queue_full")
+        self._next_slot = now + wait + 1 / rate
+        await asyncio.sleep(wait)
+
+    def _count(self, errors: int) -> None:
+        bucket = int(time.monotonic() // BUCKET_SECONDS)
+        if bucket not in self._buckets:
+            oldest = bucket - WINDOW_SECONDS // BUCKET_SECONDS
+            self._buckets = {k: v for k, v in self._buckets.items() if k > oldest} | {
+                bucket: [0, 0]
+            }
+        self._buckets[bucket][0] += 1
+        self._buckets[bucket][1] += errors
+
+
+def in_order(endpoints: list[Endpoint]) -> list[Endpoint]:
+    """Available ones first, and of those the soonest to answer. Those about as fast take turns."""
+    if len(endpoints) == 1:
+        return endpoints
+    now = time.monotonic()
+    available = [endpoint for endpoint in endpoints if endpoint.is_available(now)]
+    delays = {endpoint: endpoint.latency + endpoint.queue_seconds(now) for endpoint in endpoints}
+    best = min((delays[endpoint] for endpoint in available), default=0)
+
+    def rank(endpoint: Endpoint) -> tuple[bool, float, float]:
+        is_even = delays[endpoint] <= max(best + EVEN_LATENCY_SECONDS, best * 1.2)
+        is_due = now > endpoint.chosen_at + PROBE_SECONDS
+        return (
+            endpoint not in available,
+            0 if is_even or is_due else delays[endpoint],
+            endpoint.chosen_at,
+        )
+
+    return sorted(endpoints, key=rank)

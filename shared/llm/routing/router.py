@@ -1,0 +1,150 @@
+"""The one way to a model, for routes and agents alike."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from shared.config import Config
+from shared.errors import ModelError
+from shared.llm.conversation import ModelRequest, Usage
+from shared.llm.estimate import estimated_usage
+from shared.llm.events import Finished, StreamEvent, ToolCallStarted, Verbatim, collect
+from shared.llm.providers.provider import Batches
+from shared.llm.routing.attempts import Attempts, Begun, begin
+from shared.llm.routing.cache import AnswerCache
+from shared.llm.routing.directory import Directory, Model
+from shared.llm.routing.endpoint import Endpoint, in_order
+from shared.llm.routing.reasoning import ReasoningMemory
+from shared.llm.routing.sampler import Sampler
+from shared.principal import Principal
+from shared.storage.documents import Documents
+
+DEFAULT_HEDGE_SECONDS = 10
+
+
+class Meter(Protocol):
+    async def admit(self, caller: Principal, endpoints: list[Endpoint]) -> list[Endpoint]:
+        """Those that the caller can be charged for. Raises if none, or if no budget is left."""
+
+    def record(self, caller: Principal, endpoint: Endpoint, usage: Usage) -> None: ...
+
+
+@dataclass(slots=True)
+class Receipt:
+    """Who is asking. The router fills in the rest before the answer's first batch."""
+
+    caller: Principal
+    may_use_cache: bool = True
+    model: str | None = None
+    endpoint: str | None = None
+    cache: str | None = None
+    dropped: list[str] = field(default_factory=list)
+
+
+class Router:
+    def __init__(self, config: Config, documents: Documents, meter: Meter) -> None:
+        self.directory = Directory(config)
+        self.sampler = Sampler(config, self.directory, documents)
+        self._config = config
+        self._meter = meter
+        self._cache = AnswerCache(documents)
+        self._reasoning = ReasoningMemory(documents)
+
+    def members_for(self, caller: Principal, name: str) -> list[Model]:
+        members = self.directory.members(name)
+        if caller.models is not None:
+            target = self._config.redirected(name)
+            is_group = target in self._config.model_groups
+            own = () if is_group else (members[0].key, members[0].config.public_name)
+            caller.check_model(name, target, *own)
+        return members
+
+    async def answer(self, request: ModelRequest, receipt: Receipt) -> Batches:
+        caller = receipt.caller
+        members = self.members_for(caller, request.model)
+        cache_key = self._cache_key(request, members) if receipt.may_use_cache else None
+        if cache_key and (kept := await self._cache.get(caller.tenant, cache_key)):
+            receipt.cache, (receipt.model, receipt.dropped, events) = "hit", kept
+            yield events
+            return
+        receipt.cache = cache_key and "miss"
+        begun = await self._begin(request, members, receipt)
+        endpoint, batch = begun.endpoint, begun.first
+        remembers = request.wire and request.tools and endpoint.provider.forgets_reasoning(request)
+        said: list[StreamEvent] = []
+        frozen: list[object] = []
+        length, usage = 0, None
+        try:
+            while True:
+                if cache_key:
+                    frozen += self._cache.frozen(batch)
+                if remembers:
+                    said += [event for event in batch if not isinstance(event, Verbatim)]
+                length += _characters(batch)
+                if isinstance(last := batch[-1], Finished):
+                    usage = last.usage
+                    break
+                yield batch
+                batch = await anext(begun.rest)
+        except ModelError as error:
+            endpoint.failed(error)
+            raise
+        finally:
+            # A provider bills for an answer that was abandoned, but never says how much.
+            is_known = usage and (usage.input_tokens or usage.output_tokens or not length)
+            self._meter.record(
+                caller, endpoint, usage if usage and is_known else estimated_usage(request, length)
+            )
+            await begun.rest.aclose()
+        if any(isinstance(event, ToolCallStarted) for event in said):
+            self._reasoning.remember(
+                caller, endpoint.provider.target.issuer, request, collect(said).message
+            )
+        if cache_key:
+            await self._cache.put(caller.tenant, cache_key, endpoint.model, begun.dropped, frozen)
+        yield batch
+
+    async def close(self) -> None:
+        await self._reasoning.close()
+        await self.directory.close()
+
+    async def _begin(self, request: ModelRequest, members: list[Model], receipt: Receipt) -> Begun:
+        config, caller = self._config, receipt.caller
+        if len(members) > 1:
+            members = await self.sampler.ranked(members)
+        endpoints = await self._meter.admit(
+            caller, [e for m in members for e in in_order(m.endpoints)]
+        )
+        endpoints[0].chosen_at = time.monotonic()
+        has_results = request.wire and any(message.role == "tool" for message in request.messages)
+
+        async def attempt(endpoint: Endpoint) -> Begun:
+            receipt.model, receipt.endpoint, sent = endpoint.model, endpoint.name, request
+            if has_results and endpoint.provider.forgets_reasoning(request):
+                sent = await self._reasoning.restore(
+                    caller, endpoint.provider.target.issuer, request
+                )
+            return await begin(endpoint, sent)
+
+        usual_hedge = DEFAULT_HEDGE_SECONDS if config.enable_duplicate_requests else None
+        attempts = Attempts(endpoints, attempt, config.max_attempts, config.max_retry_wait_seconds)
+        begun = await attempts.first_to_begin(
+            endpoints[0].config.duplicate_request_after or usual_hedge
+        )
+        receipt.model, receipt.endpoint = begun.endpoint.model, begun.endpoint.name
+        receipt.dropped += begun.dropped
+        return begun
+
+    def _cache_key(self, request: ModelRequest, members: list[Model]) -> str | None:
+        everywhere, for_model = self._config.enable_cache, members[0].config.enable_cache
+        wanted = everywhere and request.options.temperature == 0 if for_model is None else for_model
+        if not (wanted and request.wire) or everywhere is False:
+            return None
+        targets = [endpoint.provider.target for model in members for endpoint in model.endpoints]
+        return self._cache.key(request.wire, [*targets])
+
+
+def _characters(batch: list[StreamEvent]) -> int:
+    return sum(
+        [len(getattr(event, "text", None) or getattr(event, "arguments", "")) for event in batch]
+    )

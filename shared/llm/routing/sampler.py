@@ -1,0 +1,81 @@
+"""Rank a group's members by the same small request, as live calls differ too much to compare."""
+
+import asyncio
+import time
+from contextlib import suppress
+from hashlib import sha256
+
+from shared.cached import Cached
+from shared.config import Config
+from shared.errors import CortexError, Unavailable
+from shared.llm.conversation import Message, ModelRequest, Options, Text
+from shared.llm.routing.attempts import begin
+from shared.llm.routing.directory import Directory, Model
+from shared.llm.routing.endpoint import Endpoint
+from shared.principal import SYSTEM_TENANT
+from shared.storage.documents import Documents, scan_all
+from shared.storage.formats import Format
+
+FORMAT = Format("latency sample")
+PARTITION = f"{SYSTEM_TENANT}/latency"
+SAMPLE_EVERY_SECONDS = 900
+PING_TIMEOUT_SECONDS = 30
+TOLERANCE = 1.2
+PING = ModelRequest(
+    "", [Message("user", [Text("Say OK.")])], options=Options(max_tokens=16), stream=True
+)
+
+Samples = dict[str, tuple[float, float | None]]  # When it was taken, and the seconds it took.
+
+
+class Sampler:
+    """Samples are stored: on Azure the timer and the requests run on different instances."""
+
+    def __init__(self, config: Config, directory: Directory, documents: Documents) -> None:
+        self._config = config
+        self._directory = directory
+        self._documents = documents
+        self._samples = Cached[None, Samples](self._read, fresh=30, usable=float("inf"))
+
+    async def sample(self) -> None:
+        """Ping, one at a time, each member whose sample is old."""
+        members = {m for name in self._config.model_groups for m in self._directory.members(name)}
+        samples = await self._read(None) if members else {}
+        for model in sorted(members, key=lambda member: member.key):
+            if time.time() >= samples.get(model.key, (0, None))[0] + SAMPLE_EVERY_SECONDS:
+                pings = [await _ping(endpoint) for endpoint in model.endpoints]
+                at, seconds = samples[model.key] = (
+                    time.time(),
+                    min(filter(None, pings), default=None),
+                )
+                body = FORMAT.stamp({"model": model.key, "at": at, "seconds": seconds})
+                await self._documents.upsert(
+                    PARTITION, sha256(model.key.encode()).hexdigest(), body
+                )
+                self._samples.put(None, samples)
+
+    async def ranked(self, members: list[Model]) -> list[Model]:
+        """Sound members first, and of those the ones nearly as fast as the fastest, in order."""
+        samples: Samples = {}
+        with suppress(Unavailable):
+            samples = await self._samples.get(None)
+        now = time.monotonic()
+        sound = [m for m in members if any(endpoint.is_available(now) for endpoint in m.endpoints)]
+        timed = {m: seconds for m in sound if (seconds := samples.get(m.key, (0, None))[1])}
+        limit = min(timed.values(), default=0) * TOLERANCE
+        return sorted(members, key=lambda m: (m not in sound, not timed.get(m, limit + 1) <= limit))
+
+    async def _read(self, _: None) -> Samples:
+        rows = [FORMAT.read(row.body) async for row in scan_all(self._documents, PARTITION)]
+        return {row["model"]: (row["at"], row["seconds"]) for row in rows}
+
+
+async def _ping(endpoint: Endpoint) -> float | None:
+    started = time.monotonic()
+    try:
+        begun = await asyncio.wait_for(begin(endpoint, PING, paced=False), PING_TIMEOUT_SECONDS)
+    except (CortexError, TimeoutError):
+        return None
+    seconds = time.monotonic() - started
+    await begun.rest.aclose()
+    return seconds

@@ -1,0 +1,43 @@
+"""Responses that a later request can continue from, whichever provider wrote them."""
+
+import re
+
+from shared.errors import NotFound
+from shared.llm.conversation import Json
+from shared.principal import Principal
+from shared.storage.documents import Documents
+from shared.storage.expiring import ExpiringValues
+from shared.storage.formats import Format
+
+TTL_SECONDS = 30 * 86_400
+RESPONSE_ID = re.compile(r"resp_[0-9a-f]{32}")
+
+
+class StoredResponses:
+    """Each holds its whole conversation, so deleting one leaves the later ones usable."""
+
+    def __init__(self, documents: Documents) -> None:
+        self._values = ExpiringValues(documents, Format("stored response"), TTL_SECONDS)
+
+    async def put(self, caller: Principal, items: list[Json], response: Json) -> None:
+        value = {"user": caller.user, "input": items, "response": response}
+        await self._values.put(*_place(caller, response["id"]), value)
+
+    async def get(
+        self, caller: Principal, response_id: str, field: str | None = None
+    ) -> tuple[list[Json], Json]:
+        """Its input items, and the response."""
+        if RESPONSE_ID.fullmatch(response_id):
+            kept = await self._values.get(*_place(caller, response_id))
+            if kept and caller.may_see(kept["user"]):
+                return kept["input"], kept["response"]
+        message = f"There is no stored response '{response_id[:100]}'."
+        raise NotFound(message, field=field, code="previous_response_not_found" if field else None)
+
+    async def delete(self, caller: Principal, response_id: str) -> None:
+        await self.get(caller, response_id)
+        await self._values.delete(*_place(caller, response_id))
+
+
+def _place(caller: Principal, response_id: str) -> tuple[str, str]:
+    return f"{caller.tenant}/responses/{response_id[-2:]}", response_id

@@ -1,0 +1,57 @@
+import pytest
+
+from tests.support.cortex import model, serve
+
+CLAUDE = "claude-sonnet-4-5"
+TARGETS = {
+    "chat": ("OPENAI-VISION", "/v1/chat/completions", "gpt-4.1"),
+    "responses": ("OPENAI-RESPONSES", "/v1/responses", "gpt-5"),
+    "claude": ("CLAUDE-ANTHROPIC", "/v1/messages", CLAUDE),
+    "gemini": ("GEMINI-3-REASONING-VISION", "/v1beta/models/gemini-3-pro", "gemini-3-pro"),
+    "bedrock": ("BEDROCK", "", f"global.anthropic.{CLAUDE}-v1:0"),
+    "ollama": ("OLLAMA-CHAT", "/api/chat", "qwen3"),
+    "deepseek": ("OPENAI-CHAT", "/deepseek/chat/completions", "deepseek-reasoner"),
+    "vertex": ("CLAUDE-4-VERTEX", f"/models/{CLAUDE}", CLAUDE),
+    "new-claude": ("CLAUDE-ANTHROPIC", "/v1/messages", "claude-opus-5-5"),
+    "reasoner": ("OPENAI-REASONING", "/v1/chat/completions", "gpt-5"),
+    "instruct": ("OPENAI-COMPLETION", "/v1/completions", "davinci-002"),
+    "generate": ("OLLAMA-COMPLETION", "/api/generate", "qwen3"),
+    "embedder": ("OPENAI-EMBEDDINGS", "/v1/embeddings", "text-embedding-3-small"),
+    "xai": ("GROK-RESPONSES", "/v1/responses", "grok-4.7"),
+}
+PROTOCOLS = ["chat", "responses", "claude", "gemini", "bedrock", "ollama"]
+
+
+def models_of(provider):
+    models = {
+        name: model(provider, type=kind, url=provider.url + path, params={"model": own_name})
+        for name, (kind, path, own_name) in TARGETS.items()
+    }
+    return models | {
+        "mistral": model(
+            provider,
+            vendor="mistral",
+            params={"model": "mistral-small"},
+            url=f"{provider.url}/mistral/chat/completions",
+        ),
+        "blind": models["gemini"] | {"supportsVision": False},
+        "no-betas": models["claude"] | {"betas": ["interleaved-thinking"]},
+        "both": models["reasoner"] | {"responses_url": f"{provider.url}/v1/responses"},
+    }
+
+
+@pytest.fixture(scope="package")
+def gateway(tmp_path_factory, provider, shop):
+    config = {
+        "models": models_of(provider),
+        "modelGroups": {"fallback": {"members": ["responses", "chat"]}},
+        "max_attempts": 1,
+        "tool_servers": {"shop": shop.http},
+        "entityConfig": {
+            name: {"model": name, "reasoningEffort": "low", "tools": ["shop__lookup"]}
+            for name in PROTOCOLS
+        },
+    }
+    with serve(tmp_path_factory.mktemp("gateway"), config) as cortex:
+        yield cortex
+        assert "Traceback" not in cortex.process.output, cortex.process.output
