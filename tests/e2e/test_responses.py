@@ -36,7 +36,7 @@ def test_a_response_is_continued_retrieved_and_deleted(cortex, provider, stream)
     for gone in (first.id, third.id):
         with pytest.raises(openai.NotFoundError):
             cortex.openai.responses.retrieve(gone)
-        with pytest.raises(openai.NotFoundError, match="previous_response_not_found"):
+        with pytest.raises(openai.NotFoundError, match="no stored response"):
             create("More", previous_response_id=gone)
 
 

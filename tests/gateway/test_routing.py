@@ -104,7 +104,7 @@ def test_retries_are_bounded_and_honour_retry_after(cortex, provider):
 def test_a_full_queue_is_a_429(cortex, provider):
     cortex.chat(script := provider.script("Hi."), "slow")
 
-    with pytest.raises(openai.RateLimitError, match="queue_full") as raised:
+    with pytest.raises(openai.RateLimitError, match="waiting") as raised:
         cortex.chat(script, "slow")
 
     assert int(raised.value.response.headers["retry-after"]) > 30

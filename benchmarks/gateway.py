@@ -1,0 +1,236 @@
+"""What the gateway costs: `uv run python -m benchmarks.gateway [--litellm VENV]`.
+
+LiteLLM is installed apart, as its pins conflict with ours. CPU is the measured process's alone.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median, quantiles
+
+import aiohttp
+import uvloop
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs as a script.
+
+from benchmarks.gateway_parts import CHUNKS
+from benchmarks.harness import cpu_ms, machine, memory_mb, server
+
+CONNECTIONS, OPEN_STREAMS = 64, 1000
+SECONDS, REPEATS = 2.5, 3
+OPERATOR_KEY = "sk-benchmark-operator"
+PARTS = ("-m", "benchmarks.gateway_parts")
+QUESTION = [{"role": "user", "content": "Say a hundred words."}]
+
+
+@dataclass
+class Load:
+    latencies: list = field(default_factory=list)
+    failures: int = 0
+    seconds: float = 0
+    cpu: float = 0
+
+    def percentile(self, n):
+        return quantiles(self.latencies, n=100)[n - 1] * 1000
+
+
+@dataclass
+class Subject:
+    name: str
+    pid: int
+    url: str
+    http: aiohttp.ClientSession
+    key: str = OPERATOR_KEY
+
+    def post(self, path, body):
+        return self.http.post(
+            f"{self.url}/v1/{path}", json=body, headers={"authorization": f"Bearer {self.key}"}
+        )
+
+    async def load(self, model, stream, path="chat/completions", seconds=SECONDS):
+        body = {"model": model, "messages": QUESTION, "max_tokens": 200, "stream": stream}
+        result, started, cpu = Load(), time.monotonic(), cpu_ms(self.pid)
+
+        async def connection():
+            while (began := time.monotonic()) < started + seconds:
+                async with self.post(path, body) as response:
+                    result.failures += (await response.read()).count(b" word") != CHUNKS
+                result.latencies.append(time.monotonic() - began)
+
+        await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
+        result.seconds, result.cpu = time.monotonic() - started, cpu_ms(self.pid) - cpu
+        return result
+
+
+async def compare(relay, cortex, litellm, stream):
+    cases = {"relay": (relay, "chat")}
+    for subject in filter(None, (cortex, litellm)):
+        cases[subject.name] = (subject, "chat")
+        cases[f"{subject.name}, Chat to Claude"] = (subject, "claude")
+    cases["Cortex, Messages to Chat"] = (cortex, "chat", "messages")
+    runs = {name: [] for name in cases}
+    for repeat in range(REPEATS + 1):  # Interleaved, so that a noisy neighbour falls on all alike.
+        for name, (subject, model, *path) in cases.items():
+            load = await subject.load(model, stream, *path, seconds=SECONDS if repeat else 0.5)
+            assert not load.failures, name
+            runs[name] += [load] if repeat else []
+    title = f"{CHUNKS}-chunk streams" if stream else "Plain replies"
+    print(f"\n{title:<26} CPU ms  x relay  per s  p50 ms  p99 ms")
+    costs = {name: median(r.cpu / len(r.latencies) for r in loads) for name, loads in runs.items()}
+    for name, loads in runs.items():
+        rate = median(len(r.latencies) / r.seconds for r in loads)
+        p50, p99 = (median(r.percentile(n) for r in loads) for n in (50, 99))
+        print(
+            f"{name:<26}{costs[name]:7.2f}{costs[name] / costs['relay']:9.2f}"
+            f"{rate:7.0f}{p50:8.0f}{p99:8.0f}"
+        )
+
+
+async def hold_streams(cortex):
+    body = {"model": "open", "messages": QUESTION, "stream": True}
+    streams = await asyncio.gather(
+        *(cortex.post("chat/completions", body).__aenter__() for _ in range(OPEN_STREAMS))
+    )
+    assert all([b" word" in await stream.content.readline() for stream in streams])
+    print(f"Cortex with {OPEN_STREAMS} open streams: {memory_mb(cortex.pid, 'VmRSS'):.0f} MB")
+    for stream in streams:
+        stream.close()
+
+
+async def hedging(cortex, upstream):
+    async def calls():
+        async with cortex.http.get(f"{upstream}/calls") as response:
+            return await response.json()
+
+    print("\n5% of provider calls stall for 2 s; the rest take 20 ms")
+    for model in ("unhedged", "hedged"):
+        before = await calls()
+        load = await cortex.load(model, False, seconds=10)
+        extra = (await calls() - before) / len(load.latencies) - 1
+        print(
+            f"{model:<9} p50 {load.percentile(50):.0f} ms, p99 {load.percentile(99):.0f} ms, "
+            f"{extra:.1%} extra calls"
+        )
+
+
+async def failover(cortex, doomed_pid):
+    asyncio.get_running_loop().call_later(2, os.kill, doomed_pid, signal.SIGKILL)
+    load = await cortex.load("pair", False, seconds=5)
+    print(
+        f"\nOne of two endpoints killed under load: "
+        f"{load.failures} of {len(load.latencies)} requests failed"
+    )
+
+
+def start_cortex(folder, upstream, doomed):
+    def chat(base, **more):
+        return {
+            "type": "OPENAI-CHAT",
+            "url": f"{base}/chat/completions",
+            "params": {"model": "gpt-4.1"},
+            **more,
+        }
+
+    models = {
+        "chat": chat(upstream),
+        "claude": {
+            "type": "CLAUDE-ANTHROPIC",
+            "url": f"{upstream}/v1/messages",
+            "params": {"model": "claude-haiku-4-5"},
+        },
+        "open": chat(f"{upstream}/open"),
+        "unhedged": chat(f"{upstream}/stalling"),
+        "hedged": chat(f"{upstream}/stalling", duplicateRequestAfter=0.15),
+        "pair": chat(upstream, endpoints=[{"url": f"{doomed}/chat/completions"}, {}]),
+    }
+    config = {
+        "models": models,
+        "api_keys": [OPERATOR_KEY],
+        "data_dir": str(folder / "data"),
+        "log_level": "error",
+    }
+    (folder / "cortex.json").write_text(json.dumps(config))
+    return server("-m", "cortex", "serve", "--config", folder / "cortex.json")
+
+
+def start_litellm(folder, upstream, venv):
+    if not venv:
+        venv = folder / "litellm"
+        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, venv], check=True)
+        subprocess.run(
+            ["uv", "pip", "install", "--quiet", "--python", venv, "litellm[proxy]"], check=True
+        )
+    models = [
+        {
+            "model_name": name,
+            "litellm_params": {"model": model, "api_base": upstream, "api_key": "k"},
+        }
+        for name, model in (("chat", "openai/gpt-4.1"), ("claude", "anthropic/claude-haiku-4-5"))
+    ]
+    config = {"model_list": models, "general_settings": {"master_key": OPERATOR_KEY}}
+    (folder / "litellm.yaml").write_text(json.dumps(config))
+    command = (
+        venv / "bin" / "litellm",
+        "--config",
+        folder / "litellm.yaml",
+        "--host",
+        "127.0.0.1",
+        "--telemetry",
+        "False",
+    )
+    quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
+    return server(
+        *command,
+        python=venv / "bin" / "python",
+        LITELLM_LOG="ERROR",
+        LITELLM_MODE="PRODUCTION",
+        **quiet,
+    )
+
+
+async def main(folder, start, args):
+    _, upstream = start(server(*PARTS, "provider"))
+    doomed_pid, doomed = start(server(*PARTS, "provider"))
+    print(machine())
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)
+    async with aiohttp.ClientSession(connector=connector) as http:
+        relay = Subject("relay", *start(server(*PARTS, "relay", upstream)), http)
+        cortex = Subject("Cortex", *start(start_cortex(folder, upstream, doomed)), http)
+        litellm = None
+        if not args.without_litellm:
+            litellm = Subject(
+                "LiteLLM", *start(start_litellm(folder, upstream, args.litellm)), http
+            )
+        limits = {"tenant": "bench", "budget": {"monthly": 1e6}, "requests_per_minute": 10**7}
+        async with cortex.post("keys", limits) as response:
+            cortex.key = (await response.json())["key"]
+        await cortex.load("chat", False, seconds=0.1)  # Which loads the prices.
+        subjects = [subject for subject in (relay, cortex, litellm) if subject]
+        print("Idle:", ", ".join(f"{s.name} {memory_mb(s.pid, 'VmRSS'):.0f} MB" for s in subjects))
+        for stream in (False, True):
+            await compare(relay, cortex, litellm, stream)
+        print("\nPeak:", ", ".join(f"{s.name} {memory_mb(s.pid):.0f} MB" for s in subjects))
+        await hold_streams(cortex)
+        await hedging(cortex, upstream)
+        await failover(cortex, doomed_pid)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--litellm", type=Path, help="an environment that has litellm[proxy] already"
+    )
+    parser.add_argument("--without-litellm", action="store_true")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as processes:
+        uvloop.run(main(Path(scratch), processes.enter_context, parser.parse_args()))

@@ -1,0 +1,146 @@
+"""The processes that `gateway.py` starts beside Cortex: a provider and a bare relay."""
+
+import argparse
+import asyncio
+import json
+import random
+
+CHUNKS = 100
+STALL_SHARE, STALL_SECONDS, USUAL_SECONDS = 0.05, 2, 0.02
+
+
+def event(data, name=None):
+    return (f"event: {name}\n" if name else "").encode() + f"data: {json.dumps(data)}\n\n".encode()
+
+
+def chat_answers():
+    head = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4.1"}
+    usage = {"prompt_tokens": 20, "completion_tokens": CHUNKS, "total_tokens": 20 + CHUNKS}
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": " word" * CHUNKS},
+        "finish_reason": "stop",
+    }
+    plain = head | {"object": "chat.completion", "choices": [choice], "usage": usage}
+    head["object"] = "chat.completion.chunk"
+    word = event(
+        head | {"choices": [{"index": 0, "delta": {"content": " word"}, "finish_reason": None}]}
+    )
+    stop = event(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+    return plain, [
+        *[word] * CHUNKS,
+        stop + event(head | {"choices": [], "usage": usage}) + b"data: [DONE]\n\n",
+    ]
+
+
+def claude_answers():
+    def typed(kind, **fields):
+        return event({"type": kind, **fields}, kind)
+
+    usage = {"input_tokens": 20, "output_tokens": CHUNKS}
+    head = {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-haiku-4-5",
+        "usage": usage,
+    }
+    plain = head | {
+        "content": [{"type": "text", "text": " word" * CHUNKS}],
+        "stop_reason": "end_turn",
+    }
+    start = typed("message_start", message=head | {"content": []})
+    start += typed("content_block_start", index=0, content_block={"type": "text", "text": ""})
+    word = typed("content_block_delta", index=0, delta={"type": "text_delta", "text": " word"})
+    stop = typed("content_block_stop", index=0)
+    stop += typed("message_delta", delta={"stop_reason": "end_turn"}, usage=usage) + typed(
+        "message_stop"
+    )
+    return plain, [start + word, *[word] * (CHUNKS - 1), stop]
+
+
+def provider(port):
+    """Each chunk is written alone. Under /stalling some calls are slow, and /open never ends."""
+    import uvloop
+    from aiohttp import web
+
+    answers = {"completions": chat_answers(), "messages": claude_answers()}
+    chance, calls = random.Random(1), [0]
+
+    async def answer(request):
+        plain, pieces = answers[request.path.rpartition("/")[2]]
+        body = await request.json()
+        calls[0] += 1
+        if "stalling" in request.path:
+            await asyncio.sleep(STALL_SECONDS if chance.random() < STALL_SHARE else USUAL_SECONDS)
+        if not body.get("stream"):
+            return web.json_response(plain)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        for piece in pieces:
+            await response.write(piece)
+            await asyncio.sleep(3600 if "open" in request.path else 0)
+        return response
+
+    async def count(_):
+        return web.json_response(calls[0])
+
+    app = web.Application()
+    app.add_routes([web.get("/calls", count), web.post("/{path:.*}", answer)])
+    options = {
+        "access_log": None,
+        "handler_cancellation": True,
+        "shutdown_timeout": 0,
+        "backlog": 2048,
+    }
+    web.run_app(app, host="127.0.0.1", port=port, loop=uvloop.new_event_loop(), **options)
+
+
+def relay(port, upstream):
+    """FastAPI, Cortex's HTTP client and JSON library, and one send for each read, as Cortex has."""
+    import httpx
+    import orjson
+    import uvicorn
+    from fastapi import FastAPI, Request, Response
+    from fastapi.responses import StreamingResponse
+    from httpx_aiohttp import AiohttpTransport
+
+    app = FastAPI()
+    client = httpx.AsyncClient(
+        transport=AiohttpTransport(limits=httpx.Limits(max_connections=None))
+    )
+
+    async def rewritten(response):
+        partial = b""
+        try:
+            async for data in response.aiter_bytes():
+                *events, partial = (partial + data).split(b"\n\n")
+                payloads = (
+                    e[6:] if e.endswith(b"[DONE]") else orjson.dumps(orjson.loads(e[6:]))
+                    for e in events
+                )
+                yield b"".join([b"data: %s\n\n" % payload for payload in payloads])
+        finally:
+            await response.aclose()
+
+    @app.post("/v1/chat/completions")
+    async def chat(request: Request):
+        body = orjson.loads(await request.body())
+        call = client.build_request(
+            "POST", f"{upstream}/chat/completions", content=orjson.dumps(body)
+        )
+        response = await client.send(call, stream=bool(body.get("stream")))
+        if body.get("stream"):
+            return StreamingResponse(rewritten(response), media_type="text/event-stream")
+        return Response(orjson.dumps(orjson.loads(response.content)), media_type="application/json")
+
+    uvicorn.run(app, port=port, log_level="warning", timeout_keep_alive=75)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("part")
+    parser.add_argument("arguments", nargs="*")
+    parser.add_argument("--port", type=int)
+    args = parser.parse_args()
+    {"provider": provider, "relay": relay}[args.part](args.port, *args.arguments)
