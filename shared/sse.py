@@ -27,8 +27,7 @@ class SseReader:
 
     def __init__(self) -> None:
         self._partial_line = bytearray()
-        self._data: list[bytes] = []
-        self._size = 0
+        self._data: bytes | None = None
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
@@ -37,21 +36,26 @@ class SseReader:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
-        *lines, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *lines, rest = chunk.split(b"\n")
         if lines and self._partial_line:
             lines[0] = bytes(self._partial_line) + lines[0]
             self._partial_line.clear()
         self._partial_line += rest
-        events = []
+        if lines:
+            lines[0] = lines[0].removeprefix(_BOM)
+        events, data = [], self._data
         for line in lines:
             if not line:
-                if self._data:
-                    events.append(b"\n".join(self._data))
-                self._data, self._size = [], 0
-            elif (line := line.removeprefix(_BOM)).startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
-                self._size += len(line)
-        if self._size + len(self._partial_line) > MAX_EVENT_BYTES:
+                if data is not None:
+                    events.append(data)
+                    data = None
+            elif line.startswith(b"data:"):
+                value = line[6:] if line[5:6] == b" " else line[5:]
+                data = value if data is None else data + b"\n" + value
+        self._data = data
+        if len(data or b"") + len(self._partial_line) > MAX_EVENT_BYTES:
             raise ValueError(f"an event is larger than {MAX_EVENT_BYTES} bytes")
         return events
 

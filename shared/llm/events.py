@@ -86,7 +86,7 @@ StreamEvent = (
 
 
 def verbatim(events: Iterable[StreamEvent]) -> list[Json]:
-    return [event.data for event in events if isinstance(event, Verbatim)]
+    return [event.data for event in events if type(event) is Verbatim]
 
 
 def collect(events: Iterable[StreamEvent]) -> Reply:

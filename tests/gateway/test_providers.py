@@ -72,7 +72,7 @@ def managed_identity(provider):
     async def grant(request):
         assert request.query["resource"] == "https://cognitiveservices.azure.com"
         return web.json_response(
-            {"access_token": PROVIDER_KEY, "expires_on": int(time.time()) + 3600}
+            {"access_token": PROVIDER_KEY, "expires_on": int(time.time()) + 3600, **request.query}
         )
 
     provider.fixed["/identity"] = grant

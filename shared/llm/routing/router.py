@@ -8,7 +8,16 @@ from shared.config import Config
 from shared.errors import ModelError
 from shared.llm.conversation import ModelRequest, Usage
 from shared.llm.estimate import estimated_usage
-from shared.llm.events import Finished, StreamEvent, ToolCallStarted, Verbatim, collect
+from shared.llm.events import (
+    Finished,
+    ReasoningDelta,
+    StreamEvent,
+    TextDelta,
+    ToolCallDelta,
+    ToolCallStarted,
+    Verbatim,
+    collect,
+)
 from shared.llm.providers.provider import Batches
 from shared.llm.routing.attempts import Attempts, Begun, begin
 from shared.llm.routing.cache import AnswerCache
@@ -145,6 +154,10 @@ class Router:
 
 
 def _characters(batch: list[StreamEvent]) -> int:
-    return sum(
-        [len(getattr(event, "text", None) or getattr(event, "arguments", "")) for event in batch]
-    )
+    length = 0
+    for event in batch:  # Exact types, which are quicker to test on this hot path.
+        if type(event) is TextDelta or type(event) is ReasoningDelta:
+            length += len(event.text)
+        elif type(event) is ToolCallDelta:
+            length += len(event.arguments)
+    return length

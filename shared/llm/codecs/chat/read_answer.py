@@ -35,7 +35,7 @@ class ChatAnswerReader(AnswerReader):
             raise provider_failure(None, frame)
         self._counts = frame.get("usage") or self._counts
         for choice in frame.get("choices") or ():
-            if (finish := choice.get("finish_reason")) in FAILED_FINISHES:
+            if (finish := choice.get("finish_reason")) and finish in FAILED_FINISHES:
                 raise provider_failure(None, f"it stopped with '{finish}'")
             if not choice.get("index"):
                 self._read_choice(choice)

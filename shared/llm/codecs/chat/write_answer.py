@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from secrets import token_hex
 from typing import assert_never
 
+import orjson
+
 from shared.errors import CortexError
 from shared.llm.codecs.chat.write_request import write_call
 from shared.llm.conversation import Citation, Json, ModelRequest, Reasoning, Usage
@@ -70,9 +72,8 @@ class ChatAnswerWriter:
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": usage}
 
     def stream(self, events: Sequence[StreamEvent]) -> bytes:
-        if self._relayed or verbatim(events):
-            self._relayed = True
-            events = [event for event in events if isinstance(event, (Verbatim, Finished))]
+        if (chunks := verbatim(events)) or self._relayed:
+            return self._relay(chunks) + (DONE if isinstance(events[-1], Finished) else b"")
         return b"".join([self._event(event) for event in events])
 
     def heartbeat(self) -> bytes:
@@ -84,7 +85,7 @@ class ChatAnswerWriter:
     def _event(self, event: StreamEvent) -> bytes:
         match event:
             case Verbatim():
-                return self._relay(event.data)
+                return b""
             case TextDelta():
                 return self._chunk({"content": event.text})
             case ReasoningDelta():
@@ -104,16 +105,19 @@ class ChatAnswerWriter:
                 call = {"index": event.index, "function": {"arguments": event.arguments}}
                 return self._chunk({"tool_calls": [call]})
             case Finished():
-                return DONE if self._relayed else self._ending(event) + DONE
+                return self._ending(event) + DONE
             case _:
                 assert_never(event)
 
-    def _relay(self, chunk: Json) -> bytes:
-        # Cortex always asks for usage. Callers that did not would trip on a chunk with no choice.
-        if not (self._wants_usage or chunk.get("choices")):
-            return b""
-        chunk["model"] = self._model
-        return sse_event(chunk)
+    def _relay(self, chunks: list[Json]) -> bytes:
+        self._relayed = True
+        written = []
+        for chunk in chunks:
+            # Cortex always asks for usage. Callers that did not would trip on a chunk of no choice.
+            if self._wants_usage or chunk.get("choices"):
+                chunk["model"] = self._model
+                written.append(b"data: %s\n\n" % orjson.dumps(chunk))
+        return b"".join(written)
 
     def _chunk(self, delta: Json, finish: str | None = None) -> bytes:
         if self._opening:
