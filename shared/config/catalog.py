@@ -85,8 +85,8 @@ def vendor_model(vendor: str, provider: ProviderConfig, name: str) -> ModelConfi
     base = provider.base_url or entry["base_url"].format(**values).replace("//global-", "//")
     headers = route.get("headers", entry.get("headers", {})) if provider.api_key else {}
     # A server that only borrows OpenAI's client settings may not have this route.
-    speaks_responses = (
-        "responses_path" in entry and not provider.base_url and "chat" in route["path"]
+    speaks_responses = "responses" in route and base.rstrip("/") == entry.get(
+        "base_url", base.rstrip("/")
     )
     return ModelConfig.model_validate(
         {
@@ -94,7 +94,7 @@ def vendor_model(vendor: str, provider: ProviderConfig, name: str) -> ModelConfi
             "vendor": vendor,
             "emulateOpenAIChatModel": name,
             "url": _joined(base, route["path"].format(**values)),
-            "responses_url": base + entry["responses_path"] if speaks_responses else None,
+            "responses_url": _joined(base, route["responses"]) if speaks_responses else None,
             "headers": {header: value.format(**values) for header, value in headers.items()},
             "auth": None if headers else entry.get("auth"),
             "params": {"model": name},

@@ -169,6 +169,13 @@ class Config(Section):
         ).partition("/")
         vendor = ALIASES.get(vendor, vendor)
         if vendor in self.vendors and MODEL_NAME.fullmatch(own_name):
+            key = catalog()[vendor].get("models", {}).get(own_name, {}).get("key", own_name)
+            if (
+                (listed := self.served_models.get(key))
+                and listed.vendor == vendor
+                and key not in self.models
+            ):
+                return key, listed  # One model under two names would have two prices.
             return f"{vendor}/{own_name}", vendor_model(vendor, self.vendors[vendor], own_name)
         return None
 

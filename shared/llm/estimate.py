@@ -1,5 +1,6 @@
 """Token counts for when no provider gives one."""
 
+from dataclasses import replace
 from math import ceil
 
 import orjson
@@ -11,8 +12,20 @@ TOKENS_PER_MESSAGE = 4
 TOKENS_PER_ATTACHMENT = 1500
 
 
+def billed(request: ModelRequest, final: Usage | None, so_far: Usage | None, length: int) -> Usage:
+    """A provider bills for an answer that was abandoned, but never says how much."""
+    if final and (final != Usage() or request.written_in("anthropic-count-tokens")):
+        return final
+    guess = estimated_usage(request, length)
+    if so_far and so_far.input_tokens:
+        return replace(so_far, output_tokens=max(so_far.output_tokens, guess.output_tokens))
+    return guess
+
+
 def estimated_usage(request: ModelRequest, answer_length: int = 0) -> Usage:
     size = len(orjson.dumps(request.tools)) if request.tools else 0
+    if embedded := request.written_in("openai-embeddings"):
+        size = len(orjson.dumps(embedded["input"]))
     tokens = TOKENS_PER_MESSAGE * len(request.messages)
     for part in request.parts():
         if isinstance(part, Text | Reasoning):

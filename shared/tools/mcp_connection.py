@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import httpx2
@@ -62,7 +63,7 @@ class McpConnection:
             async with AsyncExitStack() as stack:
                 async with asyncio.timeout(self._config.startup_timeout_seconds):
                     client = Client(
-                        await self._transport(stack),
+                        _watched(await self._transport(stack), self.retire),
                         read_timeout_seconds=self._config.connection.read_timeout_seconds,
                         # The result goes to a model as text, whatever its schema promised.
                         validate_tool_results=False,
@@ -105,3 +106,30 @@ class McpConnection:
         """A credential that Cortex was given. A server that needs one names it in `env`."""
         is_ours = variable in KNOWN or variable in self._cortex.consumed_variables
         return variable == "AzureWebJobsStorage" or (is_ours and bool(SECRET.search(variable)))
+
+
+@asynccontextmanager
+async def _watched(transport: Any, on_end: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
+    """The SDK tells of a server's end only by failing the next call, which could be a write."""
+    async with transport as (reading, writing):
+        yield _WatchedStream(reading, on_end), writing
+
+
+class _WatchedStream:
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __aiter__(self) -> Any:
+        return aiter(self._stream)
+
+    async def __aenter__(self) -> "_WatchedStream":
+        await self._stream.__aenter__()
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        self._on_end()
+        await self._stream.__aexit__(*raised)

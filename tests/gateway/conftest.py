@@ -36,7 +36,8 @@ def models_of(provider):
         ),
         "blind": models["gemini"] | {"supportsVision": False},
         "no-betas": models["claude"] | {"betas": ["interleaved-thinking"]},
-        "both": models["reasoner"] | {"responses_url": f"{provider.url}/v1/responses"},
+        "chat-only": (newest := models["reasoner"] | {"params": {"model": "gpt-6-luna"}}),
+        "both": newest | {"responses_url": f"{provider.url}/v1/responses"},
     }
 
 
@@ -44,7 +45,10 @@ def models_of(provider):
 def gateway(tmp_path_factory, provider, shop):
     config = {
         "models": models_of(provider),
-        "modelGroups": {"fallback": {"members": ["responses", "chat"]}},
+        "modelGroups": {
+            "fallback": {"members": ["responses", "chat"]},
+            "mixed": {"members": ["ollama", "chat"]},
+        },
         "max_attempts": 1,
         "tool_servers": {"shop": shop.http},
         "entityConfig": {

@@ -28,7 +28,7 @@ def sent(script):
 
 @each_client
 @each_mode
-@pytest.mark.parametrize("target", [*PROTOCOLS, "deepseek", "mistral", "vertex", "xai"])
+@pytest.mark.parametrize("target", [*PROTOCOLS, "deepseek", "mistral", "vertex", "xai", "both"])
 def test_a_tool_loop_keeps_its_calls_reasoning_and_usage(gateway, provider, client, target, stream):
     thinking = "" if target in ("chat", "mistral") else "A plan."
     script = provider.script(Say("Looking é.", CALLS, thinking=thinking), "It is sunny.")
@@ -39,7 +39,13 @@ def test_a_tool_loop_keeps_its_calls_reasoning_and_usage(gateway, provider, clie
     assert talk.ask(**talk.THINK) == Heard("It is sunny.", [], "stop", (10, 5))
 
     assert sent(script).count("Sunny") == 2
-    signature = {"responses": "gAAAA", "xai": "gAAAA", "gemini": "c2ln", "deepseek": "A plan."}
+    signature = {
+        "responses": "gAAAA",
+        "xai": "gAAAA",
+        "both": "gAAAA",
+        "gemini": "c2ln",
+        "deepseek": "A plan.",
+    }
     signature |= dict.fromkeys(("claude", "vertex", "bedrock"), "signed7")
     assert signature.get(target, "") in sent(script)
 
@@ -94,7 +100,7 @@ MEDIA = {
 
 
 @each_client
-@pytest.mark.parametrize("target", PROTOCOLS)
+@pytest.mark.parametrize("target", [*PROTOCOLS, "mistral"])
 def test_images_and_pdfs_arrive_from_users_and_from_tools(gateway, provider, client, target):
     media = MEDIA[client][: 1 if target == "ollama" else 2]
     script = provider.script(Say(calls=CALLS[:1]), "Seen.")
@@ -277,7 +283,7 @@ def test_a_model_that_speaks_two_protocols_is_asked_in_the_callers(gateway, prov
     script = provider.script("Hi.")
 
     for client in CLIENTS:
-        client(gateway, "both", script.prompt, stream=False).ask()
+        client(gateway, "both", script.prompt, stream=False, tools=()).ask()
 
     assert [call.path.rpartition("/")[2] for call in script.calls] == [
         "completions",

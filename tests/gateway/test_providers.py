@@ -16,7 +16,7 @@ from shared.accounts.prices import _published
 from shared.config.catalog import catalog
 from shared.llm.conversation import Usage
 from tests.support.cortex import cortex_command, model, serve
-from tests.support.provider import PROVIDER_KEY
+from tests.support.provider import PROVIDER_KEY, fail
 
 PLUGIN = """
 async def reply(messages, system, config):
@@ -160,6 +160,16 @@ def test_a_model_is_reached_at_its_vendors_path(cortex, provider, name, path):
 
     assert cortex.chat(script, name).choices[0].message.content == "Hi."
     assert script.calls[0].raw_path == path
+
+
+def test_a_vendors_name_for_a_model_is_that_model_or_a_404(cortex, provider):
+    listed = cortex.http.post(
+        "/v1/chat/completions", json={"model": "openai/gpt-4o", "messages": HELLO}
+    )
+
+    assert listed.headers["x-cortex-model"] == "oai-gpt4o"
+    with pytest.raises(openai.NotFoundError):
+        cortex.chat(provider.script(fail(404)), "openai/typo")
 
 
 @pytest.mark.parametrize("name", ["dotted", "installed"])

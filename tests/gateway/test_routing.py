@@ -132,14 +132,19 @@ def test_the_cache_serves_only_calls_at_temperature_zero(cortex, provider):
     assert [request["temperature"] for request in script.requests] == [0, 1, 1]
 
 
-def test_an_abandoned_stream_is_still_charged(cortex, provider):
-    script = provider.script(Say("One two", hold=threading.Event()))
-    with cortex.chat(script, stream=True, user="leaver") as stream:
-        next(stream)
+def test_a_catch_all_model_is_allowed_only_by_its_own_name(cortex, provider):
+    key = cortex.http.post("/v1/keys", json={"models": ["m*"]}).json()["key"]
 
-    total = eventually(lambda: cortex.http.get("/v1/usage?user=leaver").json()["data"])[0]
+    with pytest.raises(openai.PermissionDeniedError):
+        cortex.chat(provider.script("Hi."), "made-up", extra_headers={"cortex-api-key": key})
 
-    assert (total["input_tokens"] > 0, total["output_tokens"]) == (True, 1)
+
+def test_no_copy_goes_to_an_endpoint_that_asked_for_rest(cortex, provider):
+    script = provider.script([fail(429, retry_after="1"), Say("Back.", wait=0.2)])
+
+    cortex.chat(script, "hedged")
+
+    assert len(script.requests) == 2
 
 
 def test_a_slow_reader_holds_the_provider_back(cortex, provider):

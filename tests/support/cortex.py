@@ -49,9 +49,6 @@ class Cortex:
             base_url=self.url, api_key=key or "none", max_retries=0
         )
 
-    def with_key(self, key):
-        return httpx.Client(base_url=self.url, headers={"x-api-key": key}, timeout=60)
-
     def chat(self, script, model="m", **options):
         return self.openai.chat.completions.create(model=model, messages=script.messages, **options)
 

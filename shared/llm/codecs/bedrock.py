@@ -17,7 +17,7 @@ from shared.llm.codecs.parts import (
     call_names,
     inline_data,
     leave_out,
-    one_call_at_a_time,
+    leave_out_tool_rules,
     portable_id,
     present,
     split_system,
@@ -75,13 +75,15 @@ def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> 
     system, turns = split_system(request.messages)
     body = _settings(request, target, dropped)
     if options.output and options.output.schema:
-        schema = orjson.dumps(closed_schema(options.output.schema)).decode()
+        schema = orjson.dumps(closed_schema(options.output.schema, dropped)).decode()
         structure = {"jsonSchema": {"name": options.output.name, "schema": schema}}
         body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
     elif options.output:
         dropped.append("response_format")
         system.append(Text(JSON_ONLY))
     messages = [{"role": turn.role, "content": writer.blocks(turn.parts)} for turn in turns]
+    if not any(message["content"] for message in messages):  # It cannot do without a user's turn.
+        messages, system = [{"role": "user", "content": writer.blocks(system)}], []
     body["messages"] = [message for message in messages if message["content"]]
     body["system"] = writer.blocks(system) or None
     body["toolConfig"] = _tool_config(request, writer, dropped)
@@ -130,7 +132,7 @@ def _tool_config(request: ModelRequest, writer: "_Blocks", dropped: list[str]) -
     tools = tools or [ToolSpec(name, "No longer available.", {"type": "object"}) for name in called]
     if not tools:
         return None
-    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    leave_out_tool_rules(request, dropped)
     declared: list[Json] = []
     for tool in tools:
         spec = {"name": tool.name, "description": tool.description or None}
@@ -330,7 +332,7 @@ class BedrockAnswerReader(AnswerReader):
         if reason:
             self._finish = FINISH_REASONS.get(reason, "stop")
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         names = ("input", "output", "cacheReadInput", "cacheWriteInput")
         fresh, output, read, written = (self._counts.get(f"{name}Tokens") or 0 for name in names)
         return Usage(fresh + read + written, output, read, 0, written)

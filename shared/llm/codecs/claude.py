@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from shared.llm.codecs.messages.shapes import ISSUER
 from shared.llm.codecs.parts import THINKING_BUDGETS, present
@@ -10,6 +11,8 @@ from shared.llm.conversation import Json, Message, ModelRequest, Reasoning
 
 DEFAULT_MAX_TOKENS = 8192
 MIN_BUDGET = 1024
+LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+LIMITS |= {"minLength", "maxLength", "minItems", "maxItems", "uniqueItems"}
 ADAPTIVE_FROM, NO_SAMPLING_FROM = (4, 6), (4, 7)
 
 
@@ -35,6 +38,8 @@ def claude_settings(request: ModelRequest, target: Target, dropped: list[str]) -
     budget = budget if budget < settings.max_tokens else settings.max_tokens // 2
     if effort and version >= ADAPTIVE_FROM:
         settings.effort = effort.replace("minimal", "low")
+        if version == ADAPTIVE_FROM and effort == "xhigh":
+            settings.effort = "high"
         settings.thinking = None if is_forced else {"type": "adaptive"}
     elif effort and budget >= MIN_BUDGET and version >= (3, 7) and not is_forced:
         enabled = {"type": "enabled", "budget_tokens": budget}
@@ -67,21 +72,25 @@ def is_claudes(part: object) -> bool:
     return isinstance(part, Reasoning) and part.issuer == ISSUER and bool(part.signature)
 
 
-def closed_schema(schema: Json) -> Json:
-    """Claude's structured output needs every object to forbid other properties."""
-    closed = dict(schema)
+def closed_schema(schema: Any, dropped: list[str]) -> Any:
+    """Claude's structured output needs closed objects, and takes limits only as words."""
+    if isinstance(schema, list):
+        return [closed_schema(inner, dropped) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = {keyword: value for keyword, value in schema.items() if keyword not in LIMITS}
     for keyword, value in schema.items():
         if keyword in ("properties", "$defs", "definitions") and isinstance(value, dict):
-            closed[keyword] = {name: _closed(inner) for name, inner in value.items()}
+            closed[keyword] = {name: closed_schema(inner, dropped) for name, inner in value.items()}
         elif keyword in ("items", "anyOf", "allOf", "oneOf"):
-            closed[keyword] = [*map(_closed, value)] if isinstance(value, list) else _closed(value)
+            closed[keyword] = closed_schema(value, dropped)
+        elif keyword in LIMITS:
+            dropped.append(f"schema.{keyword}")
+            words = closed.get("description", schema.get("description", ""))
+            closed["description"] = f"{words} ({keyword}: {value})".lstrip()
     if schema.get("type") == "object":
         closed.setdefault("additionalProperties", False)
     return closed
-
-
-def _closed(schema: object) -> object:
-    return closed_schema(schema) if isinstance(schema, dict) else schema
 
 
 def _version(model: str) -> tuple[int, int]:

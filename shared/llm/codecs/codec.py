@@ -73,7 +73,7 @@ class AnswerReader:
     def _read_frame(self, frame: Json) -> None:
         raise NotImplementedError
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         raise NotImplementedError
 
     def _read_frames(self, payloads: list[bytes]) -> None:
@@ -117,7 +117,7 @@ class AnswerReader:
             finish = "tool_calls" if self._call_ids else "stop"
             for index in sorted(self._without_arguments):
                 self._end_call(index)
-        self._events.append(Finished(finish, self._usage(), self._stop_sequence))
+        self._events.append(Finished(finish, self.usage(), self._stop_sequence))
 
 
 @dataclass(frozen=True)

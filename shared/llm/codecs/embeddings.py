@@ -47,5 +47,5 @@ class EmbeddingsReader(AnswerReader):
         self._finish = "stop" if frame["data"] else None
         self._counts = read_usage(frame.get("usage") or {})
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         return self._counts

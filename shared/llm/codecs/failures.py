@@ -51,7 +51,7 @@ def provider_failure(status: int | None, body: Any, retry_after: float | None = 
         transient=(status in (408, 429) or status >= 500) and code != "insufficient_quota",
         retry_after=_googles_delay(details) if retry_after is None else retry_after,
         field=field if isinstance(field, str) else None,
-        code=code if isinstance(code, str) else None,
+        code="provider_not_found" if status == 404 else code if isinstance(code, str) else None,
     )
 
 

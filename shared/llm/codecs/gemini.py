@@ -11,7 +11,7 @@ from shared.llm.codecs.parts import (
     arguments_of,
     call_names,
     inline_data,
-    one_call_at_a_time,
+    leave_out_tool_rules,
     present,
     split_system,
     text_of,
@@ -43,7 +43,7 @@ ISSUER = "gemini"
 # Google's own stand-in, for a call that another model made.
 UNSIGNED = "skip_thought_signature_validator"
 CALLING_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
-FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR", "LANGUAGE")
+FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR", "LANGUAGE", "OTHER")
 
 
 def address(url: str, _target: Target, stream: bool) -> str:
@@ -85,7 +85,7 @@ def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> 
                 "allowedFunctionNames": choice.name and [choice.name],
             }
             body["toolConfig"] = {"functionCallingConfig": present(calling)}
-    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    leave_out_tool_rules(request, dropped)
     body = target.with_params(present(body))
     body.pop("model", None)
     return body
@@ -112,8 +112,9 @@ def _thinking(options: Options, target: Target) -> Json:
     effort = str(options.reasoning_effort)
     if _is_early(target):
         budget = 0 if effort == "none" else THINKING_BUDGETS.get(effort, THINKING_BUDGETS["high"])
-        budget = min(options.reasoning_budget or budget, 24_576)
-        return {"thinkingBudget": budget, "includeThoughts": bool(budget)}
+        least = 128 if "-pro" in target.model else 0  # It cannot stop thinking.
+        budget = min(max(options.reasoning_budget or budget, least), 24_576)
+        return {"thinkingBudget": budget, "includeThoughts": effort != "none"}
     level = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}.get(effort, effort)
     return {"thinkingLevel": level.upper(), "includeThoughts": effort != "none"}
 
@@ -179,6 +180,7 @@ class GeminiAnswerReader(AnswerReader):
     def __init__(self, target: Target, relay: bool) -> None:
         super().__init__(target, relay)
         self._counts: Json = {}
+        self._has_media = False
         self._text = bytearray()  # Citations count its bytes.
 
     def _read_whole(self, body: Any) -> None:
@@ -207,6 +209,8 @@ class GeminiAnswerReader(AnswerReader):
             self._add_arguments(index, call.get("args") or "{}")
         elif (text := part.get("text")) and part.get("thought"):
             self._events.append(ReasoningDelta(text, ISSUER))
+        elif "inlineData" in part:
+            self._has_media = True
         elif text:
             self._text += text.encode()
             self._events.append(TextDelta(text))
@@ -222,6 +226,10 @@ class GeminiAnswerReader(AnswerReader):
                     self._events.append(Citation(start, end, source["uri"], source.get("title")))
 
     def _stop(self, reason: str, detail: str | None) -> None:
+        if self._has_media and not (self._text or self._call_ids):
+            raise provider_failure(
+                None, "it answered only with media, which this route cannot carry"
+            )
         if any(word in reason for word in FILTERED):
             self._finish = "content_filter"
         elif reason in ("STOP", "MAX_TOKENS"):
@@ -229,7 +237,7 @@ class GeminiAnswerReader(AnswerReader):
         elif reason != "FINISH_REASON_UNSPECIFIED":
             raise provider_failure(None, f"it stopped with {reason}. {detail or ''}".strip())
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         names = ("prompt", "candidates", "cachedContent", "thoughts")
         prompt, said, cached, thoughts = (
             self._counts.get(f"{name}TokenCount", 0) for name in names

@@ -8,7 +8,7 @@ from shared.llm.codecs.parts import (
     arguments_of,
     call_names,
     inline_data,
-    one_call_at_a_time,
+    leave_out_tool_rules,
     present,
     result_text,
     unreadable,
@@ -52,7 +52,7 @@ def write_chat_request(request: ModelRequest, target: Target, dropped: list[str]
     elif choice and choice.mode == "required":
         dropped.append("tool_choice")  # The nearest it comes is to offer only the chosen tool.
         tools = [tool for tool in tools if choice.name in (None, tool.name)]
-    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    leave_out_tool_rules(request, dropped)
     messages = [_message(m, names, dropped) for m in with_media_after_results(request.messages)]
     return _body(
         request, target, {"messages": messages, "tools": [*map(write_tool, tools)] or None}
@@ -140,5 +140,5 @@ class OllamaAnswerReader(AnswerReader):
             self._finish = "length" if frame.get("done_reason") == "length" else "stop"
             self._counts = Usage(frame.get("prompt_eval_count") or 0, frame.get("eval_count") or 0)
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         return self._counts

@@ -64,6 +64,11 @@ def one_call_at_a_time(request: ModelRequest) -> bool:
     return bool(request.tools) and request.options.parallel_tool_calls is False
 
 
+def leave_out_tool_rules(request: ModelRequest, dropped: list[str]) -> None:
+    dropped += ["parallel_tool_calls"] if one_call_at_a_time(request) else []
+    dropped += ["strict"] if any(tool.strict for tool in request.tools) else []
+
+
 def inline_data(part: Image | File) -> tuple[str, str] | None:
     """The media type and base64 of a part that holds its data. None if it is an address."""
     if not part.url.startswith("data:"):

@@ -1,5 +1,6 @@
 """What a codec must know about the model that it writes for."""
 
+import re
 from dataclasses import dataclass, field
 
 from shared.llm.conversation import Json
@@ -14,6 +15,16 @@ class Target:
     max_return_tokens: int | None = None
     is_reasoner: bool = False  # One of OpenAI's, which take no sampling options.
     betas: tuple[str, ...] | None = None  # None allows every one.
+
+    @property
+    def gpt_version(self) -> tuple[int, int]:
+        found = re.match(r"gpt-(\d)(?:\.(\d+))?", self.model)
+        return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+
+    def effort(self, asked: str | None) -> str | None:
+        """In OpenAI's words, of which older models know fewer."""
+        highest = {"xhigh": (5, 2), "max": (5, 6)}
+        return "high" if asked in highest and self.gpt_version < highest[asked] else asked
 
     def capped(self, max_tokens: int | None) -> int | None:
         return min(filter(None, (max_tokens, self.max_return_tokens)), default=None)

@@ -17,7 +17,7 @@ from shared.llm.codecs.chat.read_answer import ChatAnswerReader
 from shared.llm.codecs.chat.write_request import write_request
 from shared.llm.codecs.target import Target
 from shared.llm.conversation import Json, ModelRequest
-from shared.llm.providers.provider import Batches, note_translation
+from shared.llm.providers.provider import Batches, Notes, note_translation
 
 logger = logging.getLogger("cortex.models")
 
@@ -48,12 +48,12 @@ class CustomProvider:
     def forgets_reasoning(self, request: ModelRequest) -> bool:
         return False
 
-    async def answer(self, request: ModelRequest, dropped: list[str]) -> Batches:
-        note_translation(request, dropped)
+    async def answer(self, request: ModelRequest, notes: Notes) -> Batches:
+        note_translation(request, notes.dropped)
         system = "\n\n".join(m.text for m in request.messages if m.role == "system")
         turns = [message for message in request.messages if message.role != "system"]
         settings = write_request(
-            replace(request, messages=turns, wire=None, stream=False), self.target, dropped
+            replace(request, messages=turns, wire=None, stream=False), self.target, notes.dropped
         )
         reader, finish = ChatAnswerReader(self.target, relay=False), "stop"
         try:

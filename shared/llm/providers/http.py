@@ -16,7 +16,7 @@ from shared.config import Config
 from shared.config.catalog import vendor_of
 from shared.config.models import EndpointConfig, ModelConfig
 from shared.errors import ModelError
-from shared.llm.codecs.chat.write_request import TAKE_NO_REASONING
+from shared.llm.codecs.chat.write_request import TAKE_NO_REASONING, needs_responses
 from shared.llm.codecs.codec import AnswerReader, ProviderCodec
 from shared.llm.codecs.failures import cut_off, provider_failure
 from shared.llm.codecs.messages.shapes import COUNT_PROTOCOL
@@ -26,7 +26,7 @@ from shared.llm.codecs.target import Target
 from shared.llm.conversation import File, Image, ModelRequest
 from shared.llm.providers.auth import Signer, scheme_of
 from shared.llm.providers.connections import Connections
-from shared.llm.providers.provider import Batches, note_translation
+from shared.llm.providers.provider import Batches, Notes, note_translation
 from shared.redaction import Redactor
 
 # What a codec raises on JSON of a shape that it did not expect.
@@ -82,10 +82,10 @@ class HttpProvider:
             return self.target.vendor not in TAKE_NO_REASONING
         return not request.written_in(protocol)
 
-    async def answer(self, request: ModelRequest, dropped: list[str]) -> Batches:
+    async def answer(self, request: ModelRequest, notes: Notes) -> Batches:
         codec, url = self._route(request)
         sent = request if self._model.supports_streaming else replace(request, stream=False)
-        call = await self._call(codec, url, sent, dropped)
+        call = await self._call(codec, url, sent, notes.dropped)
         response = reader = None
         try:
             response = await self._connections.send(call, self._model.timeout_seconds)
@@ -115,6 +115,8 @@ class HttpProvider:
                 yield events
             raise self._translated(error, reader, call) from None
         finally:
+            with suppress(*MALFORMED):
+                notes.counted = reader.usage() if reader else None
             if response is not None and not response.is_closed:
                 await response.aclose()
         yield reader.take()
@@ -122,6 +124,8 @@ class HttpProvider:
     def _route(self, request: ModelRequest) -> tuple[ProviderCodec, str]:
         if request.wire and (url := self._urls.get(request.wire.protocol)):
             return CODECS[request.wire.protocol], url
+        if (url := self._urls["openai-responses"]) and needs_responses(request, self.target):
+            return CODECS["openai-responses"], url
         return self._own
 
     async def _call(

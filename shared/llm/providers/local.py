@@ -27,7 +27,7 @@ from shared.llm.conversation import (
 )
 from shared.llm.events import Finished, TextDelta, ToolCallDelta, ToolCallStarted
 from shared.llm.providers.local_process import LocalProcess
-from shared.llm.providers.provider import Batches, note_translation
+from shared.llm.providers.provider import Batches, Notes, note_translation
 
 DEFAULT_MAX_TOKENS = 1024
 NO_TOOL = "no tool"  # Has a space, so no tool can be called that.
@@ -45,10 +45,10 @@ class LocalProvider:
     def forgets_reasoning(self, request: ModelRequest) -> bool:
         return False
 
-    async def answer(self, request: ModelRequest, dropped: list[str]) -> Batches:
+    async def answer(self, request: ModelRequest, notes: Notes) -> Batches:
         options = request.options
-        note_translation(request, dropped)
-        leave_out(options, UNSUPPORTED, dropped)
+        note_translation(request, notes.dropped)
+        leave_out(options, UNSUPPORTED, notes.dropped)
         job = {name: getattr(options, name) for name in SAMPLING}
         job = {k: self.target.params.get(k) if v is None else v for k, v in job.items()}
         job["max_tokens"] = self.target.capped(options.max_tokens) or DEFAULT_MAX_TOKENS

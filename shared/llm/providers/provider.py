@@ -1,14 +1,24 @@
 """The seam between the router and a model."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from shared.llm.codecs.parts import unsupported
 from shared.llm.codecs.target import Target
-from shared.llm.conversation import ModelRequest
+from shared.llm.conversation import ModelRequest, Usage
 from shared.llm.events import StreamEvent
 
 Batches = AsyncGenerator[list[StreamEvent], None]
+
+
+@dataclass(slots=True)
+class Notes:
+    """What a provider says of a call besides its answer."""
+
+    dropped: list[str] = field(default_factory=list)  # What the model was not told.
+    is_sent: bool = False
+    counted: Usage | None = None  # What it had reported when the call was closed.
 
 
 class Provider(Protocol):
@@ -17,10 +27,9 @@ class Provider(Protocol):
     def forgets_reasoning(self, request: ModelRequest) -> bool:
         """Whether this model may want reasoning back that the caller's client need not keep."""
 
-    def answer(self, request: ModelRequest, dropped: list[str]) -> Batches:
+    def answer(self, request: ModelRequest, notes: Notes) -> Batches:
         """Yield what each network read brought, ending with `Finished`, or raise a `CortexError`.
 
-        Before the first batch, name in `dropped` what the model was not told.
         Closing the generator cancels the call.
         """
 
@@ -30,6 +39,8 @@ def note_translation(request: ModelRequest, dropped: list[str]) -> None:
     if wire := request.wire:
         if wire.protocol == "openai-embeddings":
             raise unsupported("a request for embeddings", "model")
+        if not request.messages:
+            raise unsupported("a conversation of only hosted tools' items", "input")
         if wire.essential:
             raise unsupported(f"this '{wire.essential[0]}'", wire.essential[0])
         dropped += wire.untranslated + wire.betas

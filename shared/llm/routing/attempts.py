@@ -7,40 +7,42 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from shared.errors import ModelError
+from shared.errors import CortexError, InvalidRequest, ModelError
 from shared.llm.codecs.failures import CALLERS_FAULT
 from shared.llm.conversation import ModelRequest
 from shared.llm.events import StreamEvent, Verbatim
-from shared.llm.providers.provider import Batches
+from shared.llm.providers.provider import Batches, Notes
 from shared.llm.routing.endpoint import Endpoint
 
 logger = logging.getLogger("cortex.models")
 FIRST_BACKOFF_SECONDS = 0.25
 MAX_COPIES = 3
-MAX_HELD_FRAMES = 1000
+MAX_HELD_FRAMES = 20
 
 
 @dataclass(slots=True)
 class Begun:
     endpoint: Endpoint
-    dropped: list[str]
+    notes: Notes
     first: list[StreamEvent]
     rest: Batches
 
 
-async def begin(endpoint: Endpoint, request: ModelRequest, paced: bool = True) -> Begun:
+async def begin(
+    endpoint: Endpoint, request: ModelRequest, notes: Notes, paced: bool = True
+) -> Begun:
     """Call one endpoint, up to its first token; or for a plain request, to its end."""
     endpoint.chosen_at = time.monotonic()
     if paced and endpoint.requests_per_second:
         await endpoint.wait_for_slot(endpoint.requests_per_second)
-    started, dropped = time.monotonic(), list[str]()
-    begun = Begun(endpoint, dropped, [], endpoint.provider.answer(request, dropped))
+    started, notes.is_sent = time.monotonic(), True
+    begun = Begun(endpoint, notes, [], endpoint.provider.answer(request, notes))
     try:
         async for batch in begun.rest:
             begun.first += batch
-            # A relayed stream opens with frames that say nothing, and may fail after them.
-            has_content = not all(isinstance(event, Verbatim) for event in batch)
-            if request.stream and (has_content or len(begun.first) > MAX_HELD_FRAMES):
+            if request.stream and (
+                any(map(_says_something, batch)) or len(begun.first) > MAX_HELD_FRAMES
+            ):
                 break
     except ModelError as error:
         if error.status not in CALLERS_FAULT:
@@ -49,6 +51,11 @@ async def begin(endpoint: Endpoint, request: ModelRequest, paced: bool = True) -
         raise
     endpoint.succeeded(time.monotonic() - started)
     return begun
+
+
+def _says_something(event: StreamEvent) -> bool:
+    """A relayed stream opens with frames that say nothing, and may fail after them."""
+    return not isinstance(event, Verbatim) or str(event.data.get("type")).endswith("delta")
 
 
 @dataclass(slots=True)
@@ -60,7 +67,7 @@ class Attempts:
     max_attempts: int
     max_wait: float
     _started: int = 0
-    _failures: dict[Endpoint, tuple[float, ModelError]] = field(default_factory=dict)
+    _failures: dict[Endpoint, float | None] = field(default_factory=dict)  # When to try again.
 
     async def first_to_begin(self, hedge_after: float | None) -> Begun:
         if not hedge_after:
@@ -72,9 +79,9 @@ class Attempts:
                 wait = hedge_after * 2 ** (launched - 1) * random.uniform(1, 1.2)
                 timeout = wait if launched < MAX_COPIES else None
                 done, _ = await asyncio.wait(copies, timeout=timeout, return_when="FIRST_COMPLETED")
-                if not done:
-                    copies.add(asyncio.create_task(self._try(self._next_for_a_copy())))
-                    launched += 1
+                launched += not done
+                if not done and (sound := [e for e in self.endpoints if e not in self._failures]):
+                    copies.add(asyncio.create_task(self._try(sound[self._started % len(sound)])))
                 for copy in done:
                     if not copy.exception() or len(copies) == 1:
                         winner = copy
@@ -83,40 +90,42 @@ class Attempts:
         finally:
             await _cancel([copy for copy in copies if copy is not winner])
 
-    def _next_for_a_copy(self) -> Endpoint:
-        sound = [e for e in self.endpoints if e not in self._failures] or self.endpoints
-        return sound[self._started % len(sound)]
-
     async def _try(self, endpoint: Endpoint) -> Begun:
         self._started += 1
-        return await self.begin(endpoint)
+        try:
+            return await self.begin(endpoint)
+        except InvalidRequest:
+            self._failures[endpoint] = None
+            raise
+        except ModelError as error:
+            backoff = (
+                FIRST_BACKOFF_SECONDS * 2 ** min(self._started - 1, 10) * random.uniform(1, 1.2)
+            )
+            wait = min(backoff, self.max_wait) if error.retry_after is None else error.retry_after
+            # After a time-out the caller has waited long enough.
+            is_worth_it = error.transient and error.code != "provider_timeout"
+            self._failures[endpoint] = time.monotonic() + wait if is_worth_it else None
+            raise
 
     async def _keep_trying(self) -> Begun:
-        endpoint, tries = self.endpoints[0], 0
+        endpoint, failure = self.endpoints[0], None
         while True:
             try:
                 return await self._try(endpoint)
-            except ModelError as error:
-                tries += 1
-                backoff = FIRST_BACKOFF_SECONDS * 2 ** (tries - 1) * random.uniform(1, 1.2)
-                wait = (
-                    min(backoff, self.max_wait) if error.retry_after is None else error.retry_after
-                )
-                self._failures[endpoint] = time.monotonic() + wait, error
-                if error.status in CALLERS_FAULT or not (following := await self._next(tries)):
+            except CortexError as error:
+                # What one member of a group cannot take, another may.
+                if error.status in CALLERS_FAULT and error.code != "unsupported":
                     raise
+                failure = failure if failure and error.code == "unsupported" else error
+                if not (following := await self._next()):
+                    raise failure from None
                 endpoint = following
 
-    async def _next(self, tries: int) -> Endpoint | None:
+    async def _next(self) -> Endpoint | None:
         if untried := next((e for e in self.endpoints if e not in self._failures), None):
             return untried
-        # After a time-out the caller has waited long enough.
-        again = {
-            endpoint: ready_at
-            for endpoint, (ready_at, error) in self._failures.items()
-            if error.transient and error.code != "provider_timeout"
-        }
-        if tries >= self.max_attempts or not again:
+        again = {endpoint: at for endpoint, at in self._failures.items() if at is not None}
+        if self._started >= self.max_attempts or not again:
             return None
         endpoint = min(again, key=again.__getitem__)
         if (wait := again[endpoint] - time.monotonic()) > self.max_wait:

@@ -64,7 +64,7 @@ class Directory:
                 if ANY_NAME in names:
                     return self._served[names[ANY_NAME]]
                 raise self._missing(name)
-            self._unlisted[name] = self._model(*found)
+            self._unlisted[name] = self._served.get(found[0]) or self._model(*found)
             if len(self._unlisted) > MAX_UNLISTED:
                 self._unlisted.popitem(last=False)
         self._unlisted.move_to_end(name)

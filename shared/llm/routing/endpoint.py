@@ -32,6 +32,8 @@ class Endpoint:
     chosen_at: float = 0
     _resting_until: float = 0
     _next_slot: float = 0
+    _queued: int = 0
+    _head: asyncio.Lock = field(default_factory=asyncio.Lock)
     _errors_in_a_row: int = 0
     _latencies: deque[float] = field(default_factory=lambda: deque(maxlen=10))
     _buckets: dict[int, list[int]] = field(default_factory=dict)  # Calls and errors.
@@ -60,15 +62,21 @@ class Endpoint:
         self._resting_until = time.monotonic() + (error.retry_after or 0)
 
     def queue_seconds(self, now: float) -> float:
-        return max(0, self._next_slot - now)
+        return max(0, self._next_slot - now) + self._queued / (self.requests_per_second or 1)
 
     async def wait_for_slot(self, rate: float) -> None:
-        now = time.monotonic()
-        if (wait := self.queue_seconds(now)) > min(MAX_QUEUE_SECONDS, MAX_QUEUE_LENGTH / rate):
+        """A slot is taken at the head of the queue, so a caller who leaves wastes none."""
+        wait = self.queue_seconds(arrived := time.monotonic())
+        if wait > MAX_QUEUE_SECONDS or self._queued >= MAX_QUEUE_LENGTH:
             message = "Too many requests are waiting for this model."
             raise ModelError(message, status=429, retry_after=wait, code="queue_full")
-        self._next_slot = now + wait + 1 / rate
-        await asyncio.sleep(wait)
+        self._queued += 1
+        try:
+            async with self._head:
+                await asyncio.sleep(max(0, self._next_slot - time.monotonic()))
+                self._next_slot = max(self._next_slot, arrived) + 1 / rate
+        finally:
+            self._queued -= 1
 
     def _count(self, errors: int) -> None:
         bucket = int(time.monotonic() // BUCKET_SECONDS)

@@ -1,13 +1,15 @@
 """The one way to a model, for routes and agents alike."""
 
+import asyncio
 import time
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from shared.config import Config
-from shared.errors import ModelError
+from shared.errors import CortexError, ModelError
+from shared.llm.codecs.responses.write_request import without_reasoning
 from shared.llm.conversation import ModelRequest, Usage
-from shared.llm.estimate import estimated_usage
+from shared.llm.estimate import billed
 from shared.llm.events import (
     Finished,
     ReasoningDelta,
@@ -18,10 +20,10 @@ from shared.llm.events import (
     Verbatim,
     collect,
 )
-from shared.llm.providers.provider import Batches
+from shared.llm.providers.provider import Batches, Notes
 from shared.llm.routing.attempts import Attempts, Begun, begin
 from shared.llm.routing.cache import AnswerCache
-from shared.llm.routing.directory import Directory, Model
+from shared.llm.routing.directory import ANY_NAME, Directory, Model
 from shared.llm.routing.endpoint import Endpoint, in_order
 from shared.llm.routing.reasoning import ReasoningMemory
 from shared.llm.routing.sampler import Sampler
@@ -49,6 +51,9 @@ class Receipt:
     cache: str | None = None
     dropped: list[str] = field(default_factory=list)
 
+    def note(self, endpoint: Endpoint, notes: Notes) -> None:
+        self.model, self.endpoint, self.dropped = endpoint.model, endpoint.name, notes.dropped
+
 
 class Router:
     def __init__(self, config: Config, documents: Documents, meter: Meter) -> None:
@@ -64,8 +69,9 @@ class Router:
         if caller.models is not None:
             target = self._config.redirected(name)
             is_group = target in self._config.model_groups
-            own = () if is_group else (members[0].key, members[0].config.public_name)
-            caller.check_model(name, target, *own)
+            own = () if is_group else (members[0].key, members[0].config.public_name or "")
+            # Any name at all leads to a catch-all model, so only its own counts.
+            caller.check_model(*(own if ANY_NAME in own else (name, target, *own)))
         return members
 
     async def answer(self, request: ModelRequest, receipt: Receipt) -> Batches:
@@ -99,18 +105,20 @@ class Router:
             endpoint.failed(error)
             raise
         finally:
-            # A provider bills for an answer that was abandoned, but never says how much.
-            is_known = usage and (usage.input_tokens or usage.output_tokens or not length)
-            self._meter.record(
-                caller, endpoint, usage if usage and is_known else estimated_usage(request, length)
-            )
-            await begun.rest.aclose()
+            try:
+                await begun.rest.aclose()
+            finally:
+                self._meter.record(
+                    caller, endpoint, billed(request, usage, begun.notes.counted, length)
+                )
         if any(isinstance(event, ToolCallStarted) for event in said):
             self._reasoning.remember(
                 caller, endpoint.provider.target.issuer, request, collect(said).message
             )
         if cache_key:
-            await self._cache.put(caller.tenant, cache_key, endpoint.model, begun.dropped, frozen)
+            await self._cache.put(
+                caller.tenant, cache_key, endpoint.model, begun.notes.dropped, frozen
+            )
         yield batch
 
     async def close(self) -> None:
@@ -127,21 +135,38 @@ class Router:
         endpoints[0].chosen_at = time.monotonic()
         has_results = request.wire and any(message.role == "tool" for message in request.messages)
 
+        tried: list[tuple[Endpoint, Notes]] = []
+
         async def attempt(endpoint: Endpoint) -> Begun:
-            receipt.model, receipt.endpoint, sent = endpoint.model, endpoint.name, request
+            tried.append((endpoint, notes := Notes()))
+            receipt.note(endpoint, notes)
+            sent = request
             if has_results and endpoint.provider.forgets_reasoning(request):
                 sent = await self._reasoning.restore(
                     caller, endpoint.provider.target.issuer, request
                 )
-            return await begin(endpoint, sent)
+            try:
+                return await _begin_or_forget_reasoning(endpoint, sent, notes)
+            except CortexError as error:
+                notes.is_sent = False  # A refusal costs nothing.
+                if (
+                    error.code == "provider_not_found"
+                    and endpoint.model not in config.served_models
+                ):
+                    error.status, error.code = 404, "model_not_found"  # The caller made it up.
+                raise
 
         usual_hedge = DEFAULT_HEDGE_SECONDS if config.enable_duplicate_requests else None
         attempts = Attempts(endpoints, attempt, config.max_attempts, config.max_retry_wait_seconds)
-        begun = await attempts.first_to_begin(
-            endpoints[0].config.duplicate_request_after or usual_hedge
-        )
-        receipt.model, receipt.endpoint = begun.endpoint.model, begun.endpoint.name
-        receipt.dropped += begun.dropped
+        try:
+            begun = await attempts.first_to_begin(
+                endpoints[0].config.duplicate_request_after or usual_hedge
+            )
+        except asyncio.CancelledError:
+            for endpoint, notes in [call for call in tried if call[1].is_sent][:1]:
+                self._meter.record(caller, endpoint, billed(request, None, notes.counted, 0))
+            raise
+        receipt.note(begun.endpoint, begun.notes)
         return begun
 
     def _cache_key(self, request: ModelRequest, members: list[Model]) -> str | None:
@@ -151,6 +176,19 @@ class Router:
             return None
         targets = [endpoint.provider.target for model in members for endpoint in model.endpoints]
         return self._cache.key(request.wire, [*targets])
+
+
+async def _begin_or_forget_reasoning(
+    endpoint: Endpoint, request: ModelRequest, notes: Notes
+) -> Begun:
+    """Each OpenAI account, and each Azure resource, can read only its own reasoning."""
+    try:
+        return await begin(endpoint, request, notes)
+    except ModelError as error:
+        if error.code != "invalid_encrypted_content":
+            raise
+    notes.dropped.append("reasoning")
+    return await begin(endpoint, without_reasoning(request), notes)
 
 
 def _characters(batch: list[StreamEvent]) -> int:

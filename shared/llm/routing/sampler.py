@@ -9,6 +9,7 @@ from shared.cached import Cached
 from shared.config import Config
 from shared.errors import CortexError, Unavailable
 from shared.llm.conversation import Message, ModelRequest, Options, Text
+from shared.llm.providers.provider import Notes
 from shared.llm.routing.attempts import begin
 from shared.llm.routing.directory import Directory, Model
 from shared.llm.routing.endpoint import Endpoint
@@ -73,7 +74,9 @@ class Sampler:
 async def _ping(endpoint: Endpoint) -> float | None:
     started = time.monotonic()
     try:
-        begun = await asyncio.wait_for(begin(endpoint, PING, paced=False), PING_TIMEOUT_SECONDS)
+        begun = await asyncio.wait_for(
+            begin(endpoint, PING, Notes(), paced=False), PING_TIMEOUT_SECONDS
+        )
     except (CortexError, TimeoutError):
         return None
     seconds = time.monotonic() - started

@@ -17,6 +17,8 @@ def check_request(body, request=None):
     if request and "/mistral/" in request.path:
         ids = [m["tool_call_id"] for m in body["messages"] if m["role"] == "tool"]
         require(all(re.fullmatch("[A-Za-z0-9]{9}", call_id) for call_id in ids), "call id")
+        roles = " ".join(message["role"] for message in body["messages"])
+        require("tool user" not in roles, "a user may not follow a tool")
         require(not {"stream_options", "seed", "user"} & body.keys(), "extra field")
         body = {name: value for name, value in body.items() if name != "random_seed"}
     if request and "/deepseek/" in request.path:
@@ -35,6 +37,11 @@ def check_request(body, request=None):
     if body["model"].startswith("gpt-5"):
         require(
             not {"max_tokens", "temperature", "top_p"} & body.keys(), "not for reasoning models"
+        )
+    if body.get("tools") and re.match(r"gpt-(5\.[4-9]|6)", body["model"]):
+        usual = "none" if re.match(r"gpt-5\.[45]", body["model"]) else "medium"
+        require(
+            body.get("reasoning_effort", usual) == "none", "tools with reasoning need Responses"
         )
     for tool in body.get("tools", []):
         require(re.fullmatch(r"[\w-]{1,64}", tool[tool["type"]]["name"], re.ASCII), "tool name")

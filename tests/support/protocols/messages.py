@@ -29,6 +29,7 @@ def check_request(body, request):
         else published.MessageCreateParamsNonStreaming,
         body,
     )
+    require('"minimum":' not in json.dumps(body.get("output_config")), "minimum is not supported")
     _check_turns(body)
 
 

@@ -34,6 +34,8 @@ class ChatAnswerReader(AnswerReader):
         if frame.get("error"):
             raise provider_failure(None, frame)
         self._counts = frame.get("usage") or self._counts
+        if "x_groq" in frame:
+            self._counts = (frame["x_groq"] or {}).get("usage") or self._counts
         for choice in frame.get("choices") or ():
             if (finish := choice.get("finish_reason")) and finish in FAILED_FINISHES:
                 raise provider_failure(None, f"it stopped with '{finish}'")
@@ -48,6 +50,8 @@ class ChatAnswerReader(AnswerReader):
             choice[self._holder] = delta = {}  # Azure's filter results come without one.
         if not self._has_role:
             self._has_role, delta["role"] = True, "assistant"
+        elif "role" in delta:
+            del delta["role"]  # Clients would join it to the first.
         if isinstance(content := delta.get("content"), list):
             content = _flatten(delta)
         elif content and len(delta) == 1:
@@ -60,11 +64,10 @@ class ChatAnswerReader(AnswerReader):
         self._say(content)
         if refusal := delta.get("refusal"):
             self._events.append(RefusalDelta(refusal))
-        for annotation in delta.get("annotations") or ():
-            if cited := annotation.get("url_citation"):
-                self._events.append(read_url_citation(cited))
+        notes = (note.get("url_citation") for note in delta.get("annotations") or ())
+        self._events += [read_url_citation(cited) for cited in notes if cited]
         for call in delta.get("tool_calls") or ():
-            if "custom" not in call:
+            if not call.get("custom"):
                 self._read_call(call)
 
     def _read_call(self, call: Json) -> None:
@@ -98,7 +101,14 @@ class ChatAnswerReader(AnswerReader):
             else:
                 calls.append(empty)
 
-    def _usage(self) -> Usage:
+    def _conclude(self) -> None:
+        if self.done and self._counts.get("completion_tokens"):
+            self._finish = (
+                self._finish or "stop"
+            )  # It never said why, but it counted and signed off.
+        super()._conclude()
+
+    def usage(self) -> Usage:
         return read_usage(self._counts)
 
 

@@ -58,6 +58,8 @@ def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> 
         body["max_completion_tokens" if takes_new else "max_tokens"] = limit
     if target.vendor == "deepseek" and request.options.output and request.options.output.schema:
         raise unsupported("a JSON schema; it takes json_object", "response_format")
+    if target.vendor in ("deepseek", "kimi"):
+        body["messages"] = [_with_reasoning(message) for message in body["messages"]]
     return _for_mistral(body, dropped) if target.vendor == "mistral" else body
 
 
@@ -104,20 +106,34 @@ def _own_reasoning(message: Message, target: Target) -> str:
     return "" if target.vendor in TAKE_NO_REASONING else "".join(own)
 
 
-def unsupported_options(target: Target) -> list[str]:
-    """Those that OpenAI's models refuse, where the others would ignore them."""
+def _with_reasoning(written: Json) -> Json:
+    """A call that another model made has none, and would be refused without."""
+    return {"reasoning_content": "(none)"} | written if "tool_calls" in written else written
+
+
+def needs_responses(request: ModelRequest, target: Target) -> bool:
+    """OpenAI's later models reason about tools only on Responses, and refuse to on Chat."""
+    effort, version = request.options.reasoning_effort, target.gpt_version
+    reasons = effort != "none" and (version >= (5, 6) or (version >= (5, 4) and effort))
+    return bool(request.tools and reasons)
+
+
+def _unsupported_options(request: ModelRequest, target: Target) -> list[str]:
+    """Those that some models refuse, where the others would ignore them."""
     if target.is_reasoner:
-        return [*SAMPLING]
+        return [*SAMPLING, "reasoning_effort"] if needs_responses(request, target) else [*SAMPLING]
     never_reasons = re.match(r"gpt-[34]|mistral-large|llama|grok-4-", target.model)
     return ["reasoning_effort"] if never_reasons else []
 
 
 def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
-    options, refused = request.options, unsupported_options(target)
+    options, refused = request.options, _unsupported_options(request, target)
     leave_out(options, ["top_k", *refused], dropped)
     messages = with_media_after_results(request.messages)
     body: Json = {"messages": [_message(message, target, dropped) for message in messages]}
     body |= {name: getattr(options, name) for name in (*SAME_NAME, "stop") if name not in refused}
+    no_reasoning = "none" if needs_responses(request, target) else None
+    body["reasoning_effort"] = target.effort(body.get("reasoning_effort")) or no_reasoning
     if len(body.get("stop") or ()) > MAX_STOPS:
         raise unsupported(f"more than {MAX_STOPS} stop sequences", "stop")
     if options.output:
@@ -226,4 +242,9 @@ def _for_mistral(body: Json, dropped: list[str]) -> Json:
     dropped += [name for name in ("user", "store") if body.pop(name, None) is not None]
     if "seed" in body:
         body["random_seed"] = body.pop("seed")
-    return body | {"messages": [message(written) for written in body["messages"]]}
+    messages: list[Json] = []
+    for written in body["messages"]:
+        if messages and messages[-1]["role"] == "tool" and written["role"] in ("user", "system"):
+            messages.append({"role": "assistant", "content": "Noted."})  # It insists on a reply.
+        messages.append(message(written))
+    return body | {"messages": messages}

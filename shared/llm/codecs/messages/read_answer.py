@@ -30,7 +30,7 @@ class MessagesAnswerReader(AnswerReader):
     def _read_whole(self, body: Any) -> None:
         if body.get("type") == "error":
             raise provider_failure(None, body)
-        for block in body["content"]:
+        for block in body["content"] or ():
             self._open(block)
             self._close()
         self._read_ending(body, body)
@@ -44,7 +44,7 @@ class MessagesAnswerReader(AnswerReader):
             case "content_block_stop":
                 self._close()
             case "message_start":
-                self._counts |= frame["message"].get("usage") or {}
+                self._read_whole(frame["message"])  # Usually empty, but for its usage.
             case "message_delta":
                 self._read_ending(frame["delta"], frame)
             case "message_stop":
@@ -96,7 +96,7 @@ class MessagesAnswerReader(AnswerReader):
             self._finish = FINISH_REASONS.get(reason, "stop")
             self._stop_sequence = ending.get("stop_sequence")
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         names = ("input", "output", "cache_read_input", "cache_creation_input")
         fresh, output, read, written = (self._counts.get(f"{name}_tokens") or 0 for name in names)
         thinking = (self._counts.get("output_tokens_details") or {}).get("thinking_tokens") or 0
@@ -109,5 +109,5 @@ class CountReader(AnswerReader):
     def _read_frame(self, frame: Json) -> None:
         self._finish = "stop" if "input_tokens" in frame else None
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         return Usage()

@@ -35,6 +35,8 @@ def read_request(body: Json) -> ModelRequest:
     messages = _turn("system", body["system"], "system", untranslated) if body.get("system") else []
     for index, turn in enumerate(body["messages"]):
         messages += _turn(turn["role"], turn["content"], f"messages[{index}].content", untranslated)
+    if (body.get("thinking") or {}).get("type") == "disabled":
+        untranslated.append("thinking")  # Other models cannot all be told so.
     if mark := _mark(body):
         messages[-1].parts.append(mark)
     tools = []

@@ -84,6 +84,7 @@ class MessagesRequest(TypedDict, total=False):
     top_k: int | None
     stop_sequences: list[str] | None
     stream: bool | None
+    user: str | None
     cache_control: dict[str, Any] | None
 
 

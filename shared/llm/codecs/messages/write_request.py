@@ -95,6 +95,7 @@ def _takes(target: Target, flag: str) -> bool:
 def _relayed(written: Json, request: ModelRequest, target: Target, dropped: list[str]) -> Json:
     turns = [_mended(turn, dropped) for turn in written["messages"]]
     body: Json = written | {"messages": [turn for turn in turns if turn["content"] != []]}
+    body.pop("user", None)  # Cortex's own field.
     if (body.get("thinking") or {}).get("type") == "enabled" and not may_think(request.messages):
         dropped.append("thinking")
         del body["thinking"]
@@ -139,7 +140,7 @@ def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Jso
     system, turns = split_system(request.messages)
     output_config = present({"effort": settings.effort})
     if options.output and options.output.schema:
-        schema = closed_schema(options.output.schema)
+        schema = closed_schema(options.output.schema, dropped)
         output_config["format"] = {"type": "json_schema", "schema": schema}
     elif options.output:
         dropped.append("response_format")
@@ -151,7 +152,7 @@ def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Jso
         "max_tokens": settings.max_tokens,
         "system": _blocks(system, dropped) or None,
         "messages": [message for message in messages if message["content"]],
-        "tools": [_tool(tool) for tool in request.tools] or None,
+        "tools": [_tool(tool, dropped) for tool in request.tools] or None,
         "tool_choice": _tool_choice(request),
         "thinking": settings.thinking,
         "output_config": output_config or None,
@@ -160,9 +161,9 @@ def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Jso
     return present(body) | settings.sampling
 
 
-def _tool(tool: ToolSpec) -> Json:
+def _tool(tool: ToolSpec, dropped: list[str]) -> Json:
     schema = {"type": "object"} | (
-        closed_schema(tool.parameters) if tool.strict else tool.parameters
+        closed_schema(tool.parameters, dropped) if tool.strict else tool.parameters
     )
     fields = {"name": tool.name, "description": tool.description, "input_schema": schema}
     return present(fields | {"strict": tool.strict or None, "cache_control": _control(tool.cache)})

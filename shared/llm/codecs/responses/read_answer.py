@@ -104,7 +104,7 @@ class ResponsesAnswerReader(AnswerReader):
         elif response.get("status") in ("completed", None):
             self._finish = "stop"
 
-    def _usage(self) -> Usage:
+    def usage(self) -> Usage:
         cache = self._counts.get("input_tokens_details") or {}
         return Usage(
             self._counts.get("input_tokens") or 0,

@@ -61,7 +61,7 @@ def read_request(body: Json) -> ModelRequest:
             messages[-1].parts += message.parts  # One turn of the model comes as several items.
         else:
             messages.append(message)
-    if not messages:
+    if not (messages or untranslated or body.get("previous_response_id")):
         raise InvalidRequest("input: should have at least 1 item", field="input")
     tools = []
     for name, _, tool, at in declared_tools(body):
@@ -198,7 +198,7 @@ def _content(written: str | list[Json], at: str) -> list[Content]:
 
 
 def _part(part: Json, at: str) -> Content:
-    match part["type"]:
+    match required(part, "type", at):
         case "input_text" | "output_text" | "text":
             return Text(required(part, "text", at))
         case "refusal":

@@ -11,7 +11,7 @@ OURS = "_cx"  # In the ids that Cortex makes up, which no provider could look up
 
 
 class ContentPart(TypedDict, total=False):
-    type: Required[str]
+    type: str
     text: str
     refusal: str
     image_url: str | None
@@ -32,7 +32,7 @@ class Item(TypedDict, total=False):
     namespace: str | None
     arguments: str | dict[str, Any] | None
     input: str
-    output: str | list[ContentPart] | dict[str, Any] | None
+    output: str | list[ContentPart] | dict[str, Any] | None  # A hosted tool's parts have no type.
     summary: list[ContentPart] | None
     encrypted_content: str | None
 

@@ -1,6 +1,7 @@
 """A conversation, as a Responses request for a provider."""
 
 import re
+from dataclasses import replace
 from typing import assert_never
 
 from shared.llm.codecs.chat.write_request import SAMPLING
@@ -28,6 +29,7 @@ from shared.llm.conversation import (
 
 NOT_IN_PROTOCOL = ("top_k", "seed", "stop", "presence_penalty", "frequency_penalty")
 MIN_OUTPUT_TOKENS = 16
+OWN_ITEMS = ("message", "function_call", "custom_tool_call")  # Whole without their ids.
 
 
 def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
@@ -44,6 +46,21 @@ def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> 
     if limit := target.capped(request.options.max_tokens or body.get("max_output_tokens")):
         body["max_output_tokens"] = max(limit, MIN_OUTPUT_TOKENS)
     return body | {"stream": True} if request.stream else body
+
+
+def without_reasoning(request: ModelRequest) -> ModelRequest:
+    """For an account other than the one that wrote the reasoning, and so cannot read it."""
+    messages = [
+        replace(m, parts=[p for p in m.parts if not isinstance(p, Reasoning)])
+        for m in request.messages
+    ]
+    if not (request.wire and (body := request.written_in(PROTOCOL))):
+        return replace(request, messages=messages)
+    kept = (item for item in input_items(body) if item.get("type") != "reasoning")
+    items = [item | {"id": OURS} if item.get("type") in OWN_ITEMS else item for item in kept]
+    return replace(
+        request, messages=messages, wire=replace(request.wire, body=body | {"input": items})
+    )
 
 
 def _mended(item: Json, target: Target, dropped: list[str]) -> Json | None:
@@ -92,7 +109,9 @@ def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Jso
     body["store"] = False
     if not never_reasons:
         body["include"] = ["reasoning.encrypted_content"]
-        body["reasoning"] = options.reasoning_effort and {"effort": options.reasoning_effort}
+        body["reasoning"] = options.reasoning_effort and {
+            "effort": target.effort(options.reasoning_effort)
+        }
     body["text"] = options.output and {"format": _format(options.output)}
     if request.tools:
         body["parallel_tool_calls"] = options.parallel_tool_calls
