@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, cast
 
 from durabletask.client import AsyncTaskHubGrpcClient
+from durabletask.grpc_options import GrpcWorkerResiliencyOptions
 from durabletask.task import ActivityContext
 from durabletask.worker import ConcurrencyOptions, TaskHubGrpcWorker
 
@@ -35,6 +36,8 @@ class EmbeddedWorker:
             concurrency_options=ConcurrencyOptions(
                 MAX_ACTIVITIES, MAX_ORCHESTRATIONS, None, threads
             ),
+            # This scheduler sends no pings, so an idle worker would drop it every two minutes.
+            resiliency_options=GrpcWorkerResiliencyOptions(silent_disconnect_timeout_seconds=0),
             emit_trace_spans=False,
         )
         self._running: set[asyncio.Task[Any]] = set()

@@ -68,6 +68,13 @@ def test_a_message_that_starts_with_its_content_is_read(gateway, provider, clien
     assert client(gateway, "claude", script.prompt, stream=True).ask().calls == [LS]
 
 
+def test_a_legacy_function_call_is_a_tool_call(gateway, provider):
+    halves = [{"name": "ls", "arguments": '{"path":'}, {"arguments": '"."}'}]
+    script = provider.script(chat_stream(*({"function_call": half} for half in halves)))
+
+    assert Messages(gateway, "chat", script.prompt, stream=True).ask().calls == [LS]
+
+
 def test_a_group_skips_a_member_that_cannot_take_the_request(gateway, provider):
     turns = [{"role": "user", "content": MEDIA[Chat]}]
 

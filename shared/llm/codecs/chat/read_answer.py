@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import orjson
+
 from shared.llm.codecs.codec import AnswerReader
 from shared.llm.codecs.failures import provider_failure
 from shared.llm.codecs.target import Target
@@ -66,6 +68,8 @@ class ChatAnswerReader(AnswerReader):
             self._events.append(RefusalDelta(refusal))
         notes = (note.get("url_citation") for note in delta.get("annotations") or ())
         self._events += [read_url_citation(cited) for cited in notes if cited]
+        if (legacy := delta.get("function_call")) and not self._relay:
+            self._read_call({"function": legacy})
         for call in delta.get("tool_calls") or ():
             if not call.get("custom"):
                 self._read_call(call)
@@ -82,6 +86,8 @@ class ChatAnswerReader(AnswerReader):
         else:
             call.pop("id", None)  # Clients would join a repeated id or name to the first.
             function.pop("name", None)
+        if isinstance(function.get("arguments"), dict):  # Some local servers send the object.
+            function["arguments"] = orjson.dumps(function["arguments"]).decode()
         self._add_arguments(index, function.get("arguments"))
         if self._holder == "delta":
             call["index"] = index
