@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -98,6 +99,8 @@ def doctor(config: ConfigFile = None) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A model may say what the terminal cannot show.
     try:
         app(prog_name="cortex")
     except CortexError as error:

@@ -97,13 +97,17 @@ def test_what_stops_a_start_is_one_line(keyless, tmp_path):
 
 
 def test_chat_streams_and_remembers(keyless, provider, tmp_path):
-    script = provider.script("First [b]answer", "Second answer")
+    script = provider.script("First [b]answer", "Second é")
 
     done = cortex_command(
-        tmp_path, "chat", stdin=f"{script.prompt}\n\nMore\n", CORTEX_PORT=str(keyless.port)
+        tmp_path,
+        "chat",
+        stdin=f"{script.prompt}\n\nMore\n",
+        CORTEX_PORT=str(keyless.port),
+        PYTHONIOENCODING="ascii",
     )
 
-    assert (done.returncode, done.stdout) == (0, "First [b]answer\nSecond answer\n")
+    assert (done.returncode, done.stdout) == (0, "First [b]answer\nSecond ?\n")
 
 
 def test_chat_reports_failures_plainly(keyless, provider, tmp_path):

@@ -102,6 +102,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
         ),
         ("modelRedirects: {a: a}", r":1: modelRedirects.a: .*in a circle"),
         ("a: '{{a}}'\nhost: '{{a}}'", r":2: host: 'a' refers to itself"),
+        ("port:\xa01\nhost: a", r":2: .*no-break space"),
         ("host: !env HOST", r":1: YAML tags are not read"),
     ],
 )

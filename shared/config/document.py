@@ -117,6 +117,8 @@ def _parse_yaml(text: str, document: Document) -> Any:
         problem = str(error.problem).partition(" with value")[0]  # The values may be secrets.
         fixes = (fix for symptom, fix in SYNTAX_FIXES.items() if symptom in problem)
         fix = next(fixes, "Check the indentation and quotes here and on the line before.")
+        if "\xa0" in "".join(text.split("\n")[max(0, line - 2) : line]):
+            fix = "Replace the no-break space here or on the line before with a plain one."
         raise ConfigError(f"{document.name}:{line}: {problem}. {fix}") from None
     except (YAMLError, ValueError, TypeError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1

@@ -1,4 +1,4 @@
-"""Faults that users of other gateways have reported, numbered as in their list."""
+"""Twenty-four faults that users of other gateways have reported."""
 
 import json
 
