@@ -13,13 +13,12 @@ from cortex.options import AsJson, ConfigFile
 from shared.config import load_config
 from shared.errors import InvalidRequest
 from shared.llm.conversation import Json
-from shared.principal import DEFAULT_TENANT, Principal
+from shared.principal import OPERATOR
 
 if TYPE_CHECKING:
     from shared.accounts.accounts import Accounts
 
 T = TypeVar("T")
-OPERATOR = Principal(DEFAULT_TENANT, "operator")
 keys = Typer(help="Create, list, edit and revoke API keys.", no_args_is_help=True)
 budgets = Typer(help="Set and list what tenants and users may spend.", no_args_is_help=True)
 

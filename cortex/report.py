@@ -50,8 +50,7 @@ def summary(config: Config) -> dict[str, str]:
 
 
 def local_model_note(config: Config) -> str | None:
-    found = config.find_model(config.redirected(config.default_model))
-    if not found or (model := found[1]).protocol != "local":
+    if not (model := config.local_default()):
         return None
     if not is_installed():
         return NOT_INSTALLED

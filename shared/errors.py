@@ -5,11 +5,19 @@ class CortexError(Exception):
     status = 500
     code = "internal_error"
 
-    def __init__(self, message: str, *, field: str | None = None, code: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        field: str | None = None,
+        code: str | None = None,
+        status: int | None = None,
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.field = field
         self.code = code or self.code
+        self.status = status or self.status
         self.headers: dict[str, str] = {}
 
 
@@ -71,8 +79,7 @@ class ModelError(CortexError):
         field: str | None = None,
         code: str | None = None,
     ) -> None:
-        super().__init__(message, field=field, code=code)
-        self.status = status
+        super().__init__(message, field=field, code=code, status=status)
         self.transient = transient
         self.retry_after = retry_after
         if retry_after is not None:

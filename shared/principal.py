@@ -58,3 +58,6 @@ class Principal:
         if tenant not in (None, self.tenant) and not self.is_root:
             raise Forbidden("tenant: this key manages only its own", field="tenant")
         return tenant or self.tenant
+
+
+OPERATOR = Principal(DEFAULT_TENANT, "operator")

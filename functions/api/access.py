@@ -8,11 +8,10 @@ from starlette.requests import Request
 
 from shared.config import Config
 from shared.errors import Forbidden, Unauthorized
-from shared.principal import DEFAULT_TENANT, Principal
+from shared.principal import OPERATOR, Principal
 from shared.services import Services
 
 KEY_HINT = "Send the key in the Authorization, x-api-key or cortex-api-key header."
-OPERATOR = Principal(DEFAULT_TENANT, "operator")
 
 
 async def authenticate(request: Request, services: Services) -> Principal:

@@ -105,16 +105,14 @@ async def _written(
 ) -> AsyncGenerator[bytes, None]:
     try:
         yield b"" if first.done() else writer.heartbeat()
-        batch: list[StreamEvent] | None = await first
-        while batch is not None:
-            piece = writer.stream(batch)
-            if batch and isinstance(batch[-1], Finished):
-                if finishing:
-                    await finishing()
-                batch = None
-            yield piece
-            if batch is not None:
-                batch = await anext(rest)
+        batch = await first
+        while not (batch and isinstance(batch[-1], Finished)):
+            yield writer.stream(batch)
+            batch = await anext(rest)
+        ending = writer.stream(batch)
+        if finishing:
+            await finishing()
+        yield ending
     finally:
         await _abandon(first, rest)
 

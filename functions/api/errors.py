@@ -22,9 +22,10 @@ async def _respond(request: Request, raised: Exception) -> Response:
         error = raised
     elif isinstance(raised, HTTPException):
         error = CortexError(
-            f"{raised.detail}: {request.method} {request.url.path}", code="no_route"
+            f"{raised.detail}: {request.method} {request.url.path}",
+            code="no_route",
+            status=raised.status_code,
         )
-        error.status = raised.status_code
         error.headers |= raised.headers or {}
     else:
         error = CortexError("The request met a fault in Cortex. The server's log has the cause.")

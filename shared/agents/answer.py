@@ -44,6 +44,4 @@ def _was_abandoned(log: RunLog, delta: Delta) -> bool:
 
 
 def _error(log: RunLog, message: str, code: str, status: int = 502) -> CortexError:
-    error = CortexError(f"{message} See GET /v1/runs/{log.ref.id}.", code=code)
-    error.status = status
-    return error
+    return CortexError(f"{message} See GET /v1/runs/{log.ref.id}.", code=code, status=status)

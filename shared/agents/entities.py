@@ -16,7 +16,7 @@ class Entities:
         self.default = next(marked, BUILT_IN)
         if self.default not in self._entities:
             # A model this small picks the wrong tool as often as the right one.
-            tools = [] if config.is_small(config.default_model) else ["*"]
+            tools = [] if config.local_default() else ["*"]
             self._entities[BUILT_IN] = EntityConfig(tools=tools)
 
     def ids(self) -> list[str]:

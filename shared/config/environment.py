@@ -85,7 +85,7 @@ FILE_VARIABLES = ("CORTEX_CONFIG_FILE", "CORTEX_CONFIG")
 KNOWN = (*VARIABLES, *FILE_VARIABLES, *JSON_VARIABLES, "CORTEX_URL")
 
 
-def override(document: Document, path: tuple[str, ...], value: Any, source: str) -> None:
+def _override(document: Document, path: tuple[str, ...], value: Any, source: str) -> None:
     """Set one key, however the file spelt it, and remember where the value came from."""
     section = document.data
     for key in path[:-1]:
@@ -123,7 +123,7 @@ def add_json_variables(document: Document, environ: Mapping[str, str]) -> None:
 def apply_environment(document: Document, environ: Mapping[str, str]) -> None:
     for name, path in VARIABLES.items():
         if value := environ.get(name, "").strip():
-            override(document, path, value, name)
+            _override(document, path, value, name)
 
 
 def unread_variables(environ: Mapping[str, str]) -> list[str]:

@@ -15,7 +15,6 @@ from shared.config.environment import (
     VARIABLES,
     add_json_variables,
     apply_environment,
-    override,
     unread_variables,
 )
 from shared.config.schema import Config
@@ -26,13 +25,10 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 DEFAULT_FILE = Path("cortex.yaml")
 
 
-def load_config(
-    source: ConfigSource = None, *, environ: Mapping[str, str] | None = None, **overrides: Any
-) -> Config:
+def load_config(source: ConfigSource = None, *, environ: Mapping[str, str] | None = None) -> Config:
     """Load a file, a mapping with the file's keys, or else the file that the environment names.
 
-    The environment wins over the source, and `overrides` win over both.
-    Raises `ConfigError` with one line per mistake.
+    The environment wins over the source. Raises `ConfigError` with one line per mistake.
     """
     environ = os.environ if environ is None else environ
     file = None
@@ -52,9 +48,6 @@ def load_config(
     if variables.mistakes:
         raise ConfigError("\n".join(describe(document, m.at, str(m)) for m in variables.mistakes))
     apply_environment(document, environ)
-    for key, value in overrides.items():
-        if value is not None:
-            override(document, (key,), value, "argument")
 
     try:
         config = Config.model_validate(document.data)

@@ -179,9 +179,10 @@ class Config(Section):
             return f"{vendor}/{own_name}", vendor_model(vendor, self.vendors[vendor], own_name)
         return None
 
-    def is_small(self, name: str) -> bool:
-        found = self.find_model(self.redirected(name))
-        return bool(found and found[1].protocol == "local")
+    def local_default(self) -> ModelConfig | None:
+        """The default model, if it is one that Cortex runs itself."""
+        found = self.find_model(self.redirected(self.default_model))
+        return found[1] if found and found[1].protocol == "local" else None
 
     def _references(self) -> list[tuple[FieldPath, str]]:
         found: list[tuple[FieldPath, str | None]] = [

@@ -77,8 +77,11 @@ class McpServer:
             self._listing = None
         self._listed_until = time.monotonic() + fresh_for
 
+    def _is_connected(self) -> bool:
+        return bool(self._connections) and self._connections[-1].usable
+
     def _connection(self) -> McpConnection:
-        if not (self._connections and self._connections[-1].usable):
+        if not self._is_connected():
             if self._config.transport == "stdio" and isinstance(self._listed, list):
                 logger.warning("Tool server '%s' is being started again.", self.name)
             closing = [old for old in self._connections if not old.holder.done()]
@@ -86,7 +89,7 @@ class McpServer:
         return self._connections[-1]
 
     async def _list(self) -> list[Tool]:
-        was_connected = bool(self._connections and self._connections[-1].usable)
+        was_connected = self._is_connected()
         connection, tools, cursor = self._connection(), [], None
         try:
             async with (

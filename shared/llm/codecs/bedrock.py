@@ -12,7 +12,6 @@ from shared.llm.codecs.failures import provider_failure
 from shared.llm.codecs.messages.shapes import ISSUER as CLAUDE
 from shared.llm.codecs.messages.shapes import REDACTED
 from shared.llm.codecs.parts import (
-    JSON_ONLY,
     arguments_of,
     call_names,
     inline_data,
@@ -20,7 +19,7 @@ from shared.llm.codecs.parts import (
     leave_out_tool_rules,
     portable_id,
     present,
-    split_system,
+    prompt_in_blocks,
     unreadable,
     unsupported,
 )
@@ -72,20 +71,13 @@ def address(url: str, target: Target, stream: bool) -> str:
 def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
     options, writer = request.options, _Blocks(target, dropped)
     leave_out(options, ("seed", "presence_penalty", "frequency_penalty"), dropped)
-    system, turns = split_system(request.messages)
     body = _settings(request, target, dropped)
     if options.output and options.output.schema:
         schema = orjson.dumps(closed_schema(options.output.schema, dropped)).decode()
         structure = {"jsonSchema": {"name": options.output.name, "schema": schema}}
         body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
-    elif options.output:
-        dropped.append("response_format")
-        system.append(Text(JSON_ONLY))
-    messages = [{"role": turn.role, "content": writer.blocks(turn.parts)} for turn in turns]
-    if not any(message["content"] for message in messages):  # It cannot do without a user's turn.
-        messages, system = [{"role": "user", "content": writer.blocks(system)}], []
-    body["messages"] = [message for message in messages if message["content"]]
-    body["system"] = writer.blocks(system) or None
+    system, body["messages"] = prompt_in_blocks(request, writer.blocks, dropped)
+    body["system"] = system or None
     body["toolConfig"] = _tool_config(request, writer, dropped)
     body = target.with_params(present(body))
     body.pop("model", None)
@@ -166,7 +158,7 @@ class _Blocks:
                     "toolUse": {
                         "toolUseId": portable_id(part.id),
                         "name": part.name,
-                        "input": arguments_of(part),
+                        "input": arguments_of(part.arguments),
                     }
                 }
             case ToolResult():
@@ -261,7 +253,6 @@ class _EventStream:
 class BedrockAnswerReader(AnswerReader):
     def __init__(self, target: Target, relay: bool) -> None:
         super().__init__(target, relay)
-        self._counts: Json = {}
         # Of the open block.
         self._calls: dict[int, int] = {}
         self._signature = ""

@@ -1,5 +1,6 @@
 """The two sides of a protocol: talking to a provider, and answering a caller."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from secrets import token_hex
@@ -28,7 +29,7 @@ class Framing(Protocol):
     def end(self) -> list[bytes]: ...
 
 
-class AnswerReader:
+class AnswerReader(ABC):
     """Turns a provider's answer into events. With `relay`, each frame is also passed on whole."""
 
     def __init__(self, target: Target, relay: bool) -> None:
@@ -37,6 +38,7 @@ class AnswerReader:
         self._relay = relay
         self._frames = self._framing()
         self._events: list[StreamEvent] = []
+        self._counts: Json = {}  # Of tokens, in the provider's own fields.
         self._text_length = 0
         self._call_ids: list[str] = []
         self._without_arguments: set[int] = set()
@@ -70,11 +72,12 @@ class AnswerReader:
     def _read_whole(self, body: Any) -> None:
         self._read_frame(body)
 
-    def _read_frame(self, frame: Json) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _read_frame(self, frame: Json) -> None: ...
 
+    @abstractmethod
     def usage(self) -> Usage:
-        raise NotImplementedError
+        """What the provider has reported so far."""
 
     def _read_frames(self, payloads: list[bytes]) -> None:
         for payload in payloads:

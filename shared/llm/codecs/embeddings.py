@@ -39,13 +39,11 @@ def write_request(request: ModelRequest, target: Target, _dropped: list[str]) ->
 
 
 class EmbeddingsReader(AnswerReader):
-    _counts = Usage()
-
     def _read_frame(self, frame: Json) -> None:
         if frame.get("error"):
             raise provider_failure(None, frame)
         self._finish = "stop" if frame["data"] else None
-        self._counts = read_usage(frame.get("usage") or {})
+        self._counts = frame.get("usage") or {}
 
     def usage(self) -> Usage:
-        return self._counts
+        return read_usage(self._counts)

@@ -1,6 +1,7 @@
 """Gemini's generateContent, direct and on Vertex, as a provider's protocol."""
 
 import mimetypes
+from collections.abc import Sequence
 from typing import Any, assert_never
 from urllib.parse import urlsplit
 
@@ -56,12 +57,14 @@ def address(url: str, _target: Target, stream: bool) -> str:
 def write_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
     system, turns = split_system(with_media_after_results(request.messages))
     names, contents = call_names(request.messages), []
+    position = {call_id: n for n, call_id in enumerate(names)}  # It matches results by this.
     for turn in turns:
         role = "model" if turn.role == "assistant" else "user"
-        parts = _parts(turn.parts, names, target, dropped)
+        results = [part for part in turn.parts if isinstance(part, ToolResult)]
+        results.sort(key=lambda result: position.get(result.call_id, 0))
+        rest = [part for part in turn.parts if not isinstance(part, ToolResult)]
         # Vertex refuses a turn that holds more than the results of the calls before it.
-        results = [part for part in parts if "functionResponse" in part]
-        groups = (results, [part for part in parts if "functionResponse" not in part])
+        groups = [_parts(group, names, target, dropped) for group in (results, rest)]
         contents += [{"role": role, "parts": group} for group in groups if group]
     instructions = _parts(system, names, target, dropped)
     if not contents:
@@ -125,7 +128,7 @@ def _is_early(target: Target) -> bool:
 
 
 def _parts(
-    parts: list[Part], names: dict[str, str], target: Target, dropped: list[str]
+    parts: Sequence[Part], names: dict[str, str], target: Target, dropped: list[str]
 ) -> list[Json]:
     written: list[Json] = []
     signature = None
@@ -138,16 +141,11 @@ def _parts(
         elif isinstance(part, ToolCall):
             if not (signature or _is_early(target) or any("functionCall" in w for w in written)):
                 signature = UNSIGNED
-            call = {"name": part.name, "args": arguments_of(part)}
+            call = {"name": part.name, "args": arguments_of(part.arguments)}
             written.append(present({"functionCall": call, "thoughtSignature": signature}))
             signature = None
         elif content := _content(part, names):
             written.append(content)
-    order = list(names)  # Results are matched to calls by position.
-    if len(results := [p for p in parts if isinstance(p, ToolResult)]) > 1:
-        results.sort(key=lambda result: order.index(result.call_id))
-        others = [w for w in written if "functionResponse" not in w]
-        return [content for result in results if (content := _content(result, names))] + others
     return written
 
 
@@ -179,7 +177,6 @@ def _content(
 class GeminiAnswerReader(AnswerReader):
     def __init__(self, target: Target, relay: bool) -> None:
         super().__init__(target, relay)
-        self._counts: Json = {}
         self._has_media = False
         self._text = bytearray()  # Citations count its bytes.
 

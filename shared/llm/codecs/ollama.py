@@ -89,7 +89,7 @@ def _message(message: Message, names: dict[str, str], dropped: list[str]) -> Jso
                     raise unsupported("images by URL; send the data")
                 written.setdefault("images", []).append(inline[1])
             case ToolCall():
-                function = {"name": part.name, "arguments": arguments_of(part)}
+                function = {"name": part.name, "arguments": arguments_of(part.arguments)}
                 written.setdefault("tool_calls", []).append({"function": function})
             case ToolResult():
                 texts.append(result_text(part))
@@ -120,8 +120,6 @@ class _Lines:
 
 
 class OllamaAnswerReader(AnswerReader):
-    _counts = Usage()
-
     def _framing(self) -> Framing:
         return _Lines()
 
@@ -138,7 +136,9 @@ class OllamaAnswerReader(AnswerReader):
         if frame.get("done"):
             self.done = True
             self._finish = "length" if frame.get("done_reason") == "length" else "stop"
-            self._counts = Usage(frame.get("prompt_eval_count") or 0, frame.get("eval_count") or 0)
+            self._counts = frame
 
     def usage(self) -> Usage:
-        return self._counts
+        return Usage(
+            self._counts.get("prompt_eval_count") or 0, self._counts.get("eval_count") or 0
+        )

@@ -2,7 +2,7 @@
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
 
@@ -21,7 +21,6 @@ from shared.llm.conversation import (
     Part,
     Reasoning,
     Text,
-    ToolCall,
     ToolResult,
 )
 
@@ -84,13 +83,13 @@ def as_data_url(file_data: str) -> str:
     return file_data if ":" in file_data[:8] else f"data:application/pdf;base64,{file_data}"
 
 
-def arguments_of(call: ToolCall) -> Json:
+def arguments_of(text: str) -> Json:
     """For providers that want an object. Text that is none is still shown to the model."""
     try:
-        arguments = orjson.loads(call.arguments or "{}")
+        arguments = orjson.loads(text or "{}")
     except orjson.JSONDecodeError:
         arguments = None
-    return arguments if isinstance(arguments, dict) else {"unparsed_arguments": call.arguments}
+    return arguments if isinstance(arguments, dict) else {"unparsed_arguments": text}
 
 
 def portable_id(call_id: str, longest: int = 64) -> str:
@@ -139,6 +138,20 @@ def split_system(messages: list[Message]) -> tuple[list[Part], list[Message]]:
             role = message.role if message.role == "assistant" else "user"
             turns.append(Message(role, list(message.parts)))
     return system, turns
+
+
+def prompt_in_blocks(
+    request: ModelRequest, blocks: Callable[[list[Part]], list[Json]], dropped: list[str]
+) -> tuple[list[Json], list[Json]]:
+    """The system blocks and the turns, for Messages and Converse, which differ only in `blocks`."""
+    system, turns = split_system(request.messages)
+    if (output := request.options.output) and not output.schema:
+        dropped.append("response_format")
+        system.append(Text(JSON_ONLY))
+    messages = [{"role": t.role, "content": content} for t in turns if (content := blocks(t.parts))]
+    if not messages and (content := blocks(system)):  # Neither can do without a user's turn.
+        return [], [{"role": "user", "content": content}]
+    return blocks(system), messages
 
 
 def call_names(messages: list[Message]) -> dict[str, str]:

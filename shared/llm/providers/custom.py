@@ -9,8 +9,6 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
 
-import orjson
-
 from shared.config.models import PLUGIN_GROUP, EndpointConfig, ModelConfig
 from shared.errors import ConfigError, ModelError
 from shared.llm.codecs.chat.read_answer import ChatAnswerReader
@@ -18,6 +16,7 @@ from shared.llm.codecs.chat.write_request import write_request
 from shared.llm.codecs.target import Target
 from shared.llm.conversation import Json, ModelRequest
 from shared.llm.providers.provider import Batches, Notes, note_translation
+from shared.sse import sse_event
 
 logger = logging.getLogger("cortex.models")
 
@@ -79,4 +78,4 @@ class CustomProvider:
 
 
 def _chunk(choice: Json, usage: Json | None) -> bytes:
-    return b"data: %s\n\n" % orjson.dumps({"choices": [choice], "usage": usage})
+    return sse_event({"choices": [choice], "usage": usage})

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from shared.llm.codecs import embeddings
 from shared.llm.codecs.parts import unsupported
 from shared.llm.codecs.target import Target
 from shared.llm.conversation import ModelRequest, Usage
@@ -37,7 +38,7 @@ class Provider(Protocol):
 def note_translation(request: ModelRequest, dropped: list[str]) -> None:
     """For a request that is not relayed as its caller wrote it."""
     if wire := request.wire:
-        if wire.protocol == "openai-embeddings":
+        if wire.protocol == embeddings.PROTOCOL:
             raise unsupported("a request for embeddings", "model")
         if not request.messages:
             raise unsupported("a conversation of only hosted tools' items", "input")

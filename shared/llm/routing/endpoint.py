@@ -44,9 +44,11 @@ class Endpoint:
         calls, errors = (sum(counts[column] for counts in recent) for column in (0, 1))
         return errors <= calls * MAX_ERROR_SHARE and self._errors_in_a_row < MAX_ERRORS_IN_A_ROW
 
+    def is_due(self, now: float) -> bool:
+        return now > self.chosen_at + PROBE_SECONDS
+
     def is_available(self, now: float) -> bool:
-        is_due = now > self.chosen_at + PROBE_SECONDS
-        return now >= self._resting_until and (is_due or self.is_healthy(now))
+        return now >= self._resting_until and (self.is_due(now) or self.is_healthy(now))
 
     def succeeded(self, latency: float) -> None:
         if self._errors_in_a_row and not self.is_healthy(time.monotonic()):
@@ -100,10 +102,9 @@ def in_order(endpoints: list[Endpoint]) -> list[Endpoint]:
 
     def rank(endpoint: Endpoint) -> tuple[bool, float, float]:
         is_even = delays[endpoint] <= max(best + EVEN_LATENCY_SECONDS, best * 1.2)
-        is_due = now > endpoint.chosen_at + PROBE_SECONDS
         return (
             endpoint not in available,
-            0 if is_even or is_due else delays[endpoint],
+            0 if is_even or endpoint.is_due(now) else delays[endpoint],
             endpoint.chosen_at,
         )
 

@@ -23,7 +23,6 @@ class ChatAnswerReader(AnswerReader):
         super().__init__(target, relay)
         self._holder = "delta"
         self._in_slot: dict[int | None, tuple[int, str | None]] = {}
-        self._counts: Json = {}
         self._has_role = False
 
     def _read_whole(self, body: Any) -> None:

@@ -20,7 +20,6 @@ FINISH_REASONS: dict[str, FinishReason] = {
 class MessagesAnswerReader(AnswerReader):
     def __init__(self, target: Target, relay: bool) -> None:
         super().__init__(target, relay)
-        self._counts: Json = {}
         # Of the open block.
         self._call: int | None = None
         self._signature = ""

@@ -8,7 +8,7 @@ from shared.errors import CortexError
 from shared.llm.codecs.blocks import InBlockOrder
 from shared.llm.codecs.messages.shapes import ISSUER, REDACTED
 from shared.llm.codecs.parts import arguments_of, seal_reasoning
-from shared.llm.conversation import Citation, Json, ModelRequest, Reasoning, ToolCall, Usage
+from shared.llm.conversation import Citation, Json, ModelRequest, Reasoning, Usage
 from shared.llm.events import (
     Finished,
     ReasoningDelta,
@@ -174,7 +174,7 @@ class MessagesAnswerWriter:
             return
         block, text = self._blocks[-1], "".join(self._pieces)
         if self._open == "tool_use":
-            block["input"] = arguments_of(ToolCall("", "", text))
+            block["input"] = arguments_of(text)
         elif self._open in ("text", "thinking"):
             block[self._open] = text
         if self._open == "thinking":

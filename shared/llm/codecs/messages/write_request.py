@@ -6,8 +6,6 @@ from typing import assert_never
 from shared.llm.codecs.claude import claude_settings, closed_schema, is_claudes, may_think
 from shared.llm.codecs.messages.shapes import COUNT_PROTOCOL, ISSUER, PROTOCOL, REDACTED
 from shared.llm.codecs.parts import (
-    ENVELOPE,
-    JSON_ONLY,
     arguments_of,
     inline_data,
     leave_out,
@@ -15,7 +13,7 @@ from shared.llm.codecs.parts import (
     open_reasoning,
     portable_id,
     present,
-    split_system,
+    prompt_in_blocks,
     unreadable,
 )
 from shared.llm.codecs.target import Target
@@ -115,10 +113,8 @@ def _mended(turn: Json, dropped: list[str]) -> Json:
     for block in turn["content"]:
         match block["type"]:
             case "thinking" | "redacted_thinking":
-                sealed = block.get("signature") or block.get("data") or ENVELOPE
-                if sealed.startswith(ENVELOPE) and not is_claudes(
-                    open_reasoning("", sealed, ISSUER)
-                ):
+                sealed = block.get("signature") or block.get("data")
+                if not is_claudes(open_reasoning("", sealed, ISSUER)):
                     dropped.append("reasoning")
                     continue
             case "tool_use":
@@ -137,21 +133,15 @@ def _mended(turn: Json, dropped: list[str]) -> Json:
 def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
     options, settings = request.options, claude_settings(request, target, dropped)
     leave_out(options, ("seed", "presence_penalty", "frequency_penalty"), dropped)
-    system, turns = split_system(request.messages)
     output_config = present({"effort": settings.effort})
     if options.output and options.output.schema:
         schema = closed_schema(options.output.schema, dropped)
         output_config["format"] = {"type": "json_schema", "schema": schema}
-    elif options.output:
-        dropped.append("response_format")
-        system.append(Text(JSON_ONLY))
-    messages = [{"role": turn.role, "content": _blocks(turn.parts, dropped)} for turn in turns]
-    if not any(message["content"] for message in messages):  # It cannot do without a user's turn.
-        messages, system = [{"role": "user", "content": _blocks(system, dropped)}], []
+    system, messages = prompt_in_blocks(request, lambda parts: _blocks(parts, dropped), dropped)
     body = {
         "max_tokens": settings.max_tokens,
-        "system": _blocks(system, dropped) or None,
-        "messages": [message for message in messages if message["content"]],
+        "system": system or None,
+        "messages": messages,
         "tools": [_tool(tool, dropped) for tool in request.tools] or None,
         "tool_choice": _tool_choice(request),
         "thinking": settings.thinking,
@@ -209,7 +199,11 @@ def _block(part: Part) -> Json | None:
                 return {"type": "redacted_thinking", "data": signature.removeprefix(REDACTED)}
             return {"type": "thinking", "thinking": part.text, "signature": signature}
         case ToolCall():
-            call = {"id": portable_id(part.id), "name": part.name, "input": arguments_of(part)}
+            call = {
+                "id": portable_id(part.id),
+                "name": part.name,
+                "input": arguments_of(part.arguments),
+            }
             return {"type": "tool_use", **call}
         case ToolResult():
             content = [block for inner in part.content if (block := _block(inner))]

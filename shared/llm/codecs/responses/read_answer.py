@@ -15,7 +15,6 @@ from shared.llm.events import ReasoningDelta, ReasoningSigned, RefusalDelta
 class ResponsesAnswerReader(AnswerReader):
     def __init__(self, target: Target, relay: bool) -> None:
         super().__init__(target, relay)
-        self._counts: Json = {}
         # By position in the output.
         self._calls: dict[int, int] = {}
         self._streamed: set[int] = set()

@@ -11,7 +11,7 @@ from shared.llm.codecs.chat.write_answer import url_citation, write_error
 from shared.llm.codecs.parts import arguments_of, seal_reasoning
 from shared.llm.codecs.responses.read_request import declared_tools
 from shared.llm.codecs.responses.shapes import OURS
-from shared.llm.conversation import Citation, Json, ModelRequest, Reasoning, ToolCall, Usage
+from shared.llm.conversation import Citation, Json, ModelRequest, Reasoning, Usage
 from shared.llm.events import (
     Finished,
     ReasoningDelta,
@@ -238,7 +238,7 @@ class ResponsesAnswerWriter:
             item["arguments"] = text
             self._emit("function_call_arguments.done", **place, name=item["name"], arguments=text)
         elif self._open == "custom_tool_call":
-            item["input"] = str(arguments_of(ToolCall("", "", text)).get("input", text))
+            item["input"] = str(arguments_of(text).get("input", text))
             self._emit("custom_tool_call_input.delta", **place, delta=item["input"])
             self._emit("custom_tool_call_input.done", **place, input=item["input"])
         elif self._open == "reasoning":
