@@ -45,10 +45,11 @@ def _options(
 def serve(
     host: Annotated[str | None, Option(help="Default: 127.0.0.1. Others need a key.")] = None,
     port: Annotated[int | None, Option(help="Default: CORTEX_PORT or 4000.")] = None,
+    reload: Annotated[bool, Option("--reload", help="Pick up edits to pathways.")] = False,
     config: ConfigFile = None,
 ) -> None:
     """Serve the API and run agents, in one process."""
-    embed.serve(config, host=host, port=port)
+    embed.serve(config, host=host, port=port, reload=reload)
 
 
 @app.command()

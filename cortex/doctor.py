@@ -5,12 +5,13 @@ import logging
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
-from cortex.report import local_model_note, row, summary
-from functions.composition import tool_registry
+from cortex.report import local_model_note, pathways_in_words, row, summary
+from functions.composition import compose
 from shared.config import Config
 from shared.errors import CortexError
 from shared.llm.providers.local_process import NOT_INSTALLED
 from shared.principal import SYSTEM_TENANT
+from shared.runs.scheduler import NoScheduler
 from shared.storage.store import open_store
 from shared.tools.tool import ToolFailed
 
@@ -27,7 +28,7 @@ async def examine(config: Config) -> bool:
         print(row(label, text))
     print("Checks")
     healthy = True
-    for check in (_settings, _store, _providers, _tool_servers):
+    for check in (_settings, _store, _providers, _pathways_and_tools):
         async for verdict, text in check(config):
             print(row(verdict, text), flush=True)
             healthy &= verdict != PROBLEM
@@ -75,10 +76,18 @@ async def _providers(config: Config) -> AsyncIterator[Finding]:
             yield OK, f"{host}:{port} accepts connections. Its key was not tried."
 
 
-async def _tool_servers(config: Config) -> AsyncIterator[Finding]:
-    registry = tool_registry(config)
+async def _pathways_and_tools(config: Config) -> AsyncIterator[Finding]:
     try:
-        for source in registry.sources:
+        services = compose(config, NoScheduler())
+    except CortexError as error:
+        for line in error.message.splitlines():
+            yield PROBLEM, line
+        return
+    try:
+        for warning in services.warnings()[len(config.warnings) :]:
+            yield WARNING, warning
+        yield OK, f"Pathways: {pathways_in_words(services.pathways.catalog)}."
+        for source in services.tools.sources:
             try:
                 tools = ", ".join(f"{t.spec.name} ({t.effect})" for t in await source.tools())
             except ToolFailed as error:
@@ -86,8 +95,8 @@ async def _tool_servers(config: Config) -> AsyncIterator[Finding]:
             else:
                 yield OK, f"Tool server '{source.name}' offers {tools or 'no tools'}."
         for name, entity in config.entity_config.items():
-            for warning in (await registry.select(entity.tools)).warnings:
+            for warning in (await services.tools.select(entity.tools)).warnings:
                 if "has no tool" in warning:
                     yield PROBLEM, f"Entity '{name}': {warning}"
     finally:
-        await registry.close()
+        await services.close()

@@ -16,19 +16,21 @@ def create_app(config: Config | ConfigSource = None) -> "FastAPI":
     """
     from cortex.host import Host
 
-    host = Host(_loaded(config))
-    host.log_warnings()
-    return host.app
+    return Host(_loaded(config)).app
 
 
 def serve(
-    config: Config | ConfigSource = None, *, host: str | None = None, port: int | None = None
+    config: Config | ConfigSource = None,
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    reload: bool = False,
 ) -> None:
     """Serve until interrupted, as `cortex serve` does. Raises `ConfigError` if it cannot start."""
     from cortex.server import run_server
 
     loaded = _loaded(config)
-    run_server(loaded, host or loaded.host, loaded.port if port is None else port)
+    run_server(loaded, host or loaded.host, loaded.port if port is None else port, reload)
 
 
 def _loaded(config: Config | ConfigSource) -> Config:

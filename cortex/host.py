@@ -21,20 +21,18 @@ from shared.storage.store import sole_host
 
 logger = logging.getLogger("cortex")
 SWEEPS_PER_LEASE = 3
+RELOAD_SECONDS = 0.5
 FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS = 10, 60
 
 
 class Host:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reload: bool = False) -> None:
         self.config = config
+        self._reload = reload
         self.app = build_app(self.services, self._lifespan)
         self._services: Services | None = None
         self._starting = asyncio.Lock()
         self._life: asyncio.Task[None] | None = None
-
-    def log_warnings(self) -> None:
-        for warning in self.config.warnings:
-            logger.warning("%s", warning)
 
     async def services(self) -> Services:
         """Starts the host if need be: an app that is mounted in another gets no lifespan."""
@@ -68,6 +66,8 @@ class Host:
             stack.push_async_callback(worker.stop)
             services = compose(self.config, DurableScheduler(worker.client))
             parts.push_async_callback(services.close)
+            for warning in services.warnings():
+                logger.warning("%s", warning)
             stack.push_async_callback(services.steps.drain)
             stack.callback(worker.refuse_new_work)
             worker.start(ORCHESTRATORS, {a.__name__: partial(a, services) for a in ACTIVITIES})
@@ -84,10 +84,12 @@ class Host:
         """Stops the host when cancelled, as it also is when the event loop closes."""
         try:
             lease = self.config.lease_seconds
+            catalog = services.pathways.catalog
             pause = lease / SWEEPS_PER_LEASE
             await asyncio.gather(
                 _every(pause, pause, partial(sweep, services.runs, lease)),
                 _every(FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS, services.router.sampler.sample),
+                *([_every(0, RELOAD_SECONDS, catalog.reload_if_edited)] if self._reload else []),
             )
         finally:
             self.end_streams()

@@ -9,6 +9,8 @@ from shared.agents.entities import Entities
 from shared.config import Config
 from shared.config.models import AGENT_MODEL, DEFAULT_LOCAL_WEIGHTS
 from shared.llm.providers.local_process import NOT_INSTALLED, is_installed
+from shared.pathways.catalog import Catalog
+from shared.services import Services
 
 LABEL_WIDTH = 12
 
@@ -72,8 +74,15 @@ def local_url(host: str, port: int | str) -> str:
     return _url({"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
 
 
-def banner(config: Config, address: str, port: int) -> str:
+def pathways_in_words(catalog: Catalog) -> str:
+    built_in = f"{len(catalog.pathways) - len(catalog.custom)} built in"
+    return ", ".join([*catalog.custom, built_in])
+
+
+def banner(services: Services, address: str, port: int) -> str:
+    config = services.config
     rows = summary(config)
+    rows["Pathways"] = f"{pathways_in_words(services.pathways.catalog)}; try them at /graphql"
     if config.tool_servers:
         rows["Tools"] = ", ".join(config.tool_servers)
     if note := local_model_note(config):

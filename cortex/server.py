@@ -22,7 +22,7 @@ GRACE_SECONDS = 5
 BACKLOG = 2048
 
 
-def run_server(config: Config, address: str, port: int) -> None:
+def run_server(config: Config, address: str, port: int, reload: bool) -> None:
     if not config.api_keys:
         if not is_loopback(address):
             raise ConfigError(
@@ -32,8 +32,7 @@ def run_server(config: Config, address: str, port: int) -> None:
             config = config.model_copy(update={"keyless": True})
     _refuse_calling_itself(config, port)
     _set_up_logging(config)
-    host = Host(config)
-    host.log_warnings()
+    host = Host(config, reload)
     with _listen(address, port) as listener, suppress(KeyboardInterrupt):
         settings = uvicorn.Config(
             host.app,
@@ -43,6 +42,9 @@ def run_server(config: Config, address: str, port: int) -> None:
             proxy_headers=False,
             server_header=False,
             backlog=BACKLOG,
+            ws="websockets-sansio",
+            ws_max_size=config.max_body_bytes,
+            ws_ping_interval=config.heartbeat_seconds,
             timeout_keep_alive=75,  # Longer than clients keep idle connections.
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
@@ -68,7 +70,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         address, port = (sockets or [])[0].getsockname()[:2]
-        print(banner(self._host.config, address, port), flush=True)
+        print(banner(await self._host.services(), address, port), flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._host.end_streams()

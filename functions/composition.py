@@ -1,40 +1,70 @@
 """The composition root: the one place where the parts are wired together."""
 
+from collections.abc import Iterable
+
 from shared.accounts.accounts import Accounts
 from shared.agents.entities import Entities
 from shared.agents.loop import AgentLoop
 from shared.config import Config
 from shared.llm.routing.router import Router
 from shared.llm.stored_responses import StoredResponses
+from shared.pathways.builtin import analysis, conversation, subtitles, writing
+from shared.pathways.builtin.system import SystemPathways
+from shared.pathways.catalog import Catalog
+from shared.pathways.contexts import Contexts
+from shared.pathways.engine import Engine
+from shared.pathways.jobs import Jobs
+from shared.pathways.results import ResultCache
+from shared.pathways.run import Surroundings
+from shared.pathways.service import Pathways
+from shared.pathways.stored import StoredPathways
+from shared.pathways.tools import PathwayTools
 from shared.runs.runs import Runs
 from shared.runs.scheduler import Scheduler
 from shared.runs.steps import Steps
 from shared.services import Services
 from shared.storage.store import open_store
 from shared.tools.registry import ToolRegistry
+from shared.tools.tool import ToolSource
 
 # How long streamed text is gathered between writes. Cosmos charges for each.
 DELTA_SECONDS_ON_COSMOS, DELTA_SECONDS_ON_SQLITE = 0.25, 0.05
 
 
 def compose(config: Config, scheduler: Scheduler) -> Services:
+    """Nothing is connected or started until it is used."""
     store = open_store(config)
-    accounts = Accounts(config, store.documents)
-    router = Router(config, store.documents, accounts.ledger)
-    tools = tool_registry(config)
+    documents = store.documents
+    accounts = Accounts(config, documents)
+    router = Router(config, documents, accounts.ledger)
     runs = Runs(store, scheduler)
     delta_seconds = DELTA_SECONDS_ON_COSMOS if config.cosmos else DELTA_SECONDS_ON_SQLITE
     steps = Steps(config.lease_seconds, delta_seconds)
+
+    catalog, stored = Catalog(config), StoredPathways(config, documents, router)
+    engine = Engine(Surroundings(config, router, catalog.find), Contexts(documents))
+    jobs = Jobs(catalog, engine, runs, steps)
+    pathways = Pathways(catalog, engine, jobs, stored, ResultCache(config, documents))
+
+    tools = ToolRegistry(_tool_servers(config), PathwayTools(catalog, engine).all)
     agent = AgentLoop(Entities(config), router, tools, runs, steps)
-    responses = StoredResponses(store.documents)
-    return Services(config, store, accounts, router, responses, tools, runs, steps, agent)
+    catalog.load(
+        {
+            **writing.PATHWAYS,
+            **analysis.PATHWAYS,
+            **subtitles.PATHWAYS,
+            **conversation.PATHWAYS,
+            **SystemPathways(config, router, agent.entities, tools).all(),
+            "executeWorkspace": stored.runner(),
+        }
+    )
+    responses = StoredResponses(documents)
+    return Services(config, store, accounts, router, responses, tools, runs, steps, agent, pathways)
 
 
-def tool_registry(config: Config) -> ToolRegistry:
+def _tool_servers(config: Config) -> Iterable[ToolSource]:
     if not config.tool_servers:
-        return ToolRegistry([])
+        return []
     from shared.tools.mcp_server import McpServer  # The MCP SDK takes a second to import.
 
-    return ToolRegistry(
-        McpServer(name, server, config) for name, server in config.tool_servers.items()
-    )
+    return [McpServer(name, server, config) for name, server in config.tool_servers.items()]

@@ -1,15 +1,17 @@
 """What every workflow shares: activities' verdicts, waiting, and handing over to a new epoch."""
 
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from functools import wraps
+from itertools import islice
 from typing import Any
 
-from durabletask.task import OrchestrationContext, Task, when_any
+from durabletask.task import CancellableTask, OrchestrationContext, Task, when_any
 
 from shared.errors import CortexError, Unavailable
+from shared.llm.routing.attempts import MAX_COPIES
 from shared.runs.log import RunLog
 from shared.runs.scheduler import Epoch
 from shared.runs.state import Busy, Superseded
@@ -27,6 +29,7 @@ WAKE = "wake"
 DONE, BUSY, OVER = "done", "busy", "over"
 # The whole history is replayed at each step, so it is kept short.
 TASKS_PER_EPOCH = 16
+MAX_TASKS_IN_FAN_OUT = 256
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.1, 5.0
 
 
@@ -108,13 +111,57 @@ class Tasks:
                 wait = min(wait * 2, LONGEST_WAIT_SECONDS)
         return [results[index] for index in range(len(inputs))]
 
+    def hedged_call(self, work: Activity, payload: Payload, after: float) -> Orchestration:
+        """Race copies of `work`, one more each time a wait that starts at `after` runs out.
+
+        Each copy claims a step of its own. The first result recorded ends the others' claims.
+        """
+        first = self._call(work, payload | {"copy": 0})
+        hedge = self._timer(after) if after else None
+        racing, copies, wait = [first, hedge] if hedge else [first], 1, FIRST_WAIT_SECONDS
+        while True:
+            racing.remove(winner := (yield when_any(racing)))
+            if winner is hedge:
+                racing.append(self._call(work, payload | {"copy": copies}))
+                if (copies := copies + 1) < MAX_COPIES:
+                    racing.append(hedge := self._timer(after * 2 ** (copies - 1)))
+            elif not (result := winner.get_result()):  # The first copy's pause is over.
+                racing.append(first := self._call(work, payload | {"copy": 0}))
+            elif result["verdict"] == OVER:
+                raise EpochOver
+            elif result["verdict"] == DONE or self._count > MAX_TASKS_IN_FAN_OUT:
+                if hedge:
+                    hedge.cancel()
+                return result
+            elif winner is first:
+                racing.append(self._timer(wait))
+                wait = min(wait * 2, LONGEST_WAIT_SECONDS)
+
+    def fan_out(self, jobs: Iterable[Orchestration], limit: int) -> Orchestration:
+        """Keep `limit` jobs going. After one that returns `stop`, no more are started."""
+        queue = iter(jobs)
+        waiting: dict[Task[Any], Orchestration] = {}
+        while True:
+            waiting |= {next(job): job for job in islice(queue, limit - len(waiting))}
+            if not waiting:
+                return
+            job = waiting.pop(finished := (yield when_any(list(waiting))))
+            try:
+                waiting[job.send(finished.get_result())] = job
+            except StopIteration as ended:
+                if ended.value.get("stop"):
+                    return
+
+    def _timer(self, seconds: float) -> CancellableTask[None]:
+        return self._context.create_timer(timedelta(seconds=seconds))
+
     def _call(self, work: Activity, payload: Payload) -> Task[Any]:
         self._count += 1
         return self._context.call_activity(work.__name__, input={"epoch": self._epoch, **payload})
 
     def _pause(self, seconds: float) -> Orchestration:
         woken = self._context.wait_for_external_event(WAKE)
-        timer = self._context.create_timer(timedelta(seconds=seconds))
+        timer = self._timer(seconds)
         winner = yield when_any([woken, timer])
         # A wait that lost would swallow the next event.
         (timer if winner is woken else woken).cancel()

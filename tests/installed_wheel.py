@@ -1,13 +1,16 @@
 """The last step of CI: `python -m tests.installed_wheel VENV NEW_FOLDER`."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
+
 from tests.support.cortex import TOOL_SERVER, calls_in, model
 from tests.support.loopback import serving
-from tests.support.processes import Process, clean_environment, free_port
+from tests.support.processes import ROOT, Process, clean_environment, free_port
 from tests.support.provider import Provider, Say
 
 PROGRAM = """
@@ -24,6 +27,7 @@ def main(venv, project):
     for package in ("shared", "functions"):
         (project / package).mkdir(parents=True)
         (project / package / "__init__.py").write_text('OWNER = "the user"\n')
+    shutil.copytree(ROOT / "examples" / "pathways", project / "pathways")
     (project / "main.py").write_text(PROGRAM)
     python, ledger, provider = venv / "bin" / "python", project / "ledger", Provider()
     script = provider.script(Say(calls=[("shop__charge", {"key": "wheel"})]), "Paid.")
@@ -37,6 +41,10 @@ def main(venv, project):
             server.wait_for("listening on")
             chat = [venv / "bin" / "cortex", "chat", script.prompt]
             said = subprocess.check_output(chat, cwd=project, env=env, text=True, timeout=60)
+            url = f"http://127.0.0.1:{env['CORTEX_PORT']}/graphql"
+            shouted = httpx.post(url, json={"query": '{ shout(text: "a") { result } }'}).json()
+            assert shouted == {"data": {"shout": {"result": "A"}}}
+            assert httpx.get(url, headers={"accept": "text/html"}).is_success
             assert server.stop() == 0, server.output
 
     assert (said, calls_in(ledger)) == ("Paid.\n", ["charge wheel"])

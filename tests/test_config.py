@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML as YamlReader  # noqa: N811
 
 from cortex import ConfigError, load_config
+from functions.composition import compose
 from shared.config.environment import KNOWN, WITHOUT_EFFECT
+from shared.runs.scheduler import NoScheduler
 from tests.support.processes import ROOT
 
 YAML = """\
@@ -219,21 +222,20 @@ def test_any_file_loads_or_is_refused_in_words(tmp_path_factory, text):
     assert outcome
 
 
-def test_the_docs_name_every_variable_and_their_examples_load():
+async def test_the_docs_name_every_variable_and_their_examples_load(tmp_path):
     docs = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     examples = [*re.findall(r"```yaml\n(.*?)```", docs, re.DOTALL)]
     examples += [path.read_text() for path in ROOT.glob("examples/*/cortex.yaml")]
 
     assert [name for name in KNOWN if name not in docs] == []
     for example in examples:
+        if named := re.match(r"# pathways/(\w+)\.yaml", example):
+            example = f"pathways:\n  {named[1]}:\n{indent(example, '    ')}"
         environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "http://value")
         environ |= dict.fromkeys(re.findall(r"_env_var: (\w+)", example), "value")
         data = YamlReader(typ="safe").load(example)
-        assert (
-            load_config(
-                data,
-                environ=environ
-                | dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "k"),
-            ).warnings
-            == ()
-        )
+        environ |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "k")
+        config = load_config(data, environ=environ | {"CORTEX_DATA_DIR": str(tmp_path)})
+        services = compose(config, NoScheduler())
+        await services.close()
+        assert services.warnings() == []

@@ -1,13 +1,15 @@
 """The real `cortex-local`, which is downloaded on first use. It is too small to test for sense."""
 
 import json
+import re
+import subprocess
 
 import openai
 import psutil
 import pytest
 
 from tests.support.cortex import serve
-from tests.support.processes import eventually
+from tests.support.processes import ROOT, eventually
 
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 CITY = {
@@ -99,3 +101,18 @@ def test_a_model_that_cannot_be_loaded_says_why(tmp_path):
         pytest.raises(openai.InternalServerError, match=r"there is no folder \./weights"),
     ):
         ask(cortex)
+
+
+def test_the_first_requests_that_the_manual_shows_are_answered(cortex):
+    manual = (ROOT / "docs" / "pathways.md").read_text()
+    lines = re.findall(r"^curl localhost:4000/(?:rest/summary|graphql).*?'$", manual, re.M | re.S)
+
+    by_rest, by_graphql = (
+        subprocess.check_output(
+            line.replace("4000", str(cortex.port)) + " -sf", shell=True, text=True
+        )
+        for line in lines
+    )
+
+    assert len(by_rest) > 10
+    assert len(json.loads(by_graphql)["data"]["summary"]["result"]) > 10

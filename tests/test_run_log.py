@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from cortex import load_config
 from shared.llm.conversation import Options
-from shared.runs.entries import Created, Ended, EpochClaimed, StepClaimed, ToolAnswered
+from shared.principal import OPERATOR
+from shared.runs.entries import AgentTask, Created, Ended, EpochClaimed, StepClaimed, ToolAnswered
 from shared.runs.log import RunLog, RunRef
 from shared.runs.runs import Runs
 from shared.runs.state import Refused
@@ -25,7 +26,9 @@ MOVES = st.tuples(
 
 
 def created():
-    return Created(workflow="agent", user=None, entity="e", input=[], options=Options())
+    return Created(
+        workflow="agent", caller=OPERATOR, task=AgentTask(entity="e", input=[], options=Options())
+    )
 
 
 async def play(folder, moves):

@@ -11,15 +11,17 @@ from shared.errors import Forbidden, Unauthorized
 from shared.principal import OPERATOR, Principal
 from shared.services import Services
 
+KEY_HEADERS = ("cortex-api-key", "authorization", "x-api-key", "x-cortex-user")
 KEY_HINT = "Send the key in the Authorization, x-api-key or cortex-api-key header."
 
 
-async def authenticate(request: Request, services: Services) -> Principal:
+async def authenticate(request: Request, services: Services, counts: bool) -> Principal:
+    """`counts` says whether the request counts against its key's rate."""
     config, given = services.config, _given_key(request)
     if any(compare_digest(given.encode(), key.encode()) for key in config.api_keys):
         principal = OPERATOR
     elif given.startswith("cx-"):
-        principal = await services.accounts.keys.authenticate(given, request.method == "POST")
+        principal = await services.accounts.keys.authenticate(given, counts)
     elif config.api_keys:
         raise Unauthorized("The key is not valid." if given else f"A key is required. {KEY_HINT}")
     elif config.keyless:
@@ -51,6 +53,8 @@ def _given_key(request: Request) -> str:
 
 def _check_local(request: Request, config: Config) -> None:
     """A web page can make a browser call localhost, directly or by rebinding its own name."""
+    if request.headers.get("sec-fetch-site") == "cross-site" and "origin" not in request.headers:
+        raise Forbidden("Without a key Cortex refuses requests that another site's page makes.")
     for header, prefix in (("host", "//"), ("x-forwarded-host", "//"), ("origin", "")):
         for value in request.headers.getlist(header):
             try:

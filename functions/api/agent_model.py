@@ -1,12 +1,12 @@
 """`cortex-agent`: a run, started by a model request."""
 
 from functions.api.call import Call
-from shared.agents.answer import run_as_answer
 from shared.config.models import AGENT_MODEL
 from shared.errors import InvalidRequest
 from shared.llm.conversation import Message, ModelRequest, Options
 from shared.llm.providers.provider import Batches
-from shared.runs.entries import Created
+from shared.runs.answer import run_as_answer
+from shared.runs.entries import AgentTask, Created
 from shared.runs.log import RunLog
 
 # Going on without these would give an answer that only looks right.
@@ -43,17 +43,6 @@ async def start_run(
     principal.check_model(AGENT_MODEL)
     await call.services.accounts.ledger.check_budgets(principal)
     key, fingerprint = call.idempotency(body)
-    created = Created(
-        workflow="agent",
-        user=principal.user,
-        key=principal.key,
-        entity=entity,
-        input=messages,
-        options=options,
-        fingerprint=fingerprint,
-    )
-    log = call.services.runs.log_for(principal, key)
-    # From here the run may exist, and an SDK that retried would start the work again.
-    call.reply_headers |= {"x-cortex-run-id": log.ref.id, "x-should-retry": "false"}
-    await call.services.runs.create(log, created)
-    return log
+    task = AgentTask(entity=entity, input=messages, options=options)
+    created = Created(workflow="agent", caller=principal, task=task, fingerprint=fingerprint)
+    return await call.create_run(created, key)

@@ -2,8 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from functools import lru_cache
-from urllib.parse import quote
 
 from starlette.responses import Response
 
@@ -11,23 +9,20 @@ from functions.api.agent_model import start_agent
 from functions.api.call import Call
 from functions.api.responses import EventStream, JsonResponse, WhileConnected
 from shared.config.models import AGENT_MODEL
-from shared.errors import NotFound
 from shared.llm.codecs.codec import AnswerWriter
 from shared.llm.conversation import ModelRequest
 from shared.llm.events import Finished, StreamEvent
 from shared.llm.providers.provider import Batches
 from shared.llm.routing.router import Receipt
+from shared.pathways.emulation import emulate
 
-MAX_DROPPED_NAMED = 30
 Finishing = Callable[[], Awaitable[None]] | None
 
 
 def prepare(call: Call, request: ModelRequest) -> None:
     """Settle who is asking, and of which model."""
-    config = call.services.config
-    if not config.enable_rest:
-        raise NotFound("The model routes are switched off (CORTEX_ENABLE_REST).", code="no_route")
-    request.model = request.model or config.default_model
+    call.check_rest()
+    request.model = request.model or call.services.config.default_model
     if request.wire:
         call.principal = call.principal.acting_for(request.wire.body.get("user"))
 
@@ -72,29 +67,21 @@ async def whole_answer(call: Call, request: ModelRequest) -> list[StreamEvent]:
 
 
 async def _ask(call: Call, request: ModelRequest) -> tuple[Batches, Receipt]:
-    control = call.request.headers.get("cache-control", "")
-    receipt = Receipt(call.principal, "no-cache" not in control and "no-store" not in control)
+    receipt = Receipt(call.principal, None if call.may_use_cache else False)
     if request.model == AGENT_MODEL:
         return await start_agent(call, request, receipt.dropped), receipt
+    pathways = call.services.pathways
+    if pathway := pathways.catalog.emulating(request.model):
+        return emulate(pathways.engine, pathway, request, receipt), receipt
     return call.services.router.answer(request, receipt), receipt
 
 
 def _report(call: Call, receipt: Receipt) -> None:
-    headers = call.reply_headers
-    if receipt.model:
-        headers["x-cortex-model"] = _header_text(receipt.model)
-    if receipt.endpoint:
-        headers["x-cortex-endpoint"] = _header_text(receipt.endpoint)
-    if receipt.cache:
-        headers["x-cortex-cache"] = receipt.cache
-    if receipt.dropped:
-        names = list(dict.fromkeys(receipt.dropped))[:MAX_DROPPED_NAMED]
-        headers["x-cortex-dropped"] = ", ".join(_header_text(name[:64]) for name in names)
-
-
-@lru_cache(1024)
-def _header_text(text: str) -> str:
-    return quote(text, safe="[]/:@")
+    call.name_in_header("x-cortex-model", [receipt.model], length=256)
+    call.name_in_header("x-cortex-endpoint", [receipt.endpoint])
+    call.name_in_header("x-cortex-cache", [receipt.cache])
+    call.name_in_header("x-cortex-dropped", receipt.dropped)
+    call.warn(receipt.warnings)
 
 
 async def _written(

@@ -27,9 +27,8 @@ async def create_message(call: Call) -> Response:
 @route("POST", "/v1/messages/count_tokens")
 async def count_tokens(call: Call) -> Response:
     request, router = await _request(call), call.services.router
-    members = (
-        [] if request.model == AGENT_MODEL else router.members_for(call.principal, request.model)
-    )
+    is_own = request.model == AGENT_MODEL or call.services.pathways.catalog.emulating(request.model)
+    members = [] if is_own else router.members_for(call.principal, request.model)
     if not (request.wire and {model.config.type for model in members} == {"CLAUDE-ANTHROPIC"}):
         tokens = estimated_usage(request).input_tokens
         return JsonResponse({"input_tokens": tokens}, headers={"x-cortex-estimated": "true"})

@@ -7,14 +7,29 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Lifespan
 
-from functions.api import accounts, anthropic, models, openai, runs
+from functions.api import accounts, anthropic, models, openai, rest, runs
 from functions.api.cors import Cors
 from functions.api.errors import handle_errors
+from functions.api.graphql import routes as graphql
 from shared.services import Services
 
-ROUTERS = [openai.route, anthropic.route, models.route, runs.route, accounts.route]
+ROUTERS = [
+    openai.route,
+    anthropic.route,
+    models.route,
+    runs.route,
+    accounts.route,
+    rest.route,
+    graphql.route,
+]
 # The paths above, as the route templates that the Function app registers.
-FUNCTION_ROUTES = {"v1": "v1/{*path}", "healthcheck": "healthcheck"}
+FUNCTION_ROUTES = {
+    "v1": "v1/{*path}",
+    "rest": "rest/{*path}",
+    "graphql": "graphql",
+    "openapi": "openapi.json",
+    "healthcheck": "healthcheck",
+}
 
 
 def build_app(

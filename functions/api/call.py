@@ -1,22 +1,27 @@
 """What every route starts from: the services, the caller and the body."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
+from urllib.parse import quote
 
 import orjson
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
 from functions.api.access import authenticate
-from shared.errors import InvalidRequest, TooLarge
+from shared.errors import InvalidRequest, NotFound, TooLarge
 from shared.llm.conversation import Json
 from shared.principal import Principal
+from shared.runs.entries import Created
+from shared.runs.log import RunLog
 from shared.services import Services
 from shared.validation import did_you_mean
 
 MAX_NESTING = 100
+MAX_NAMED, MAX_WARNINGS_LENGTH = 30, 1000
 
 
 @dataclass(slots=True)
@@ -26,8 +31,42 @@ class Call:
     principal: Principal
     reply_headers: dict[str, str]  # Sent with an error too.
 
-    async def json(self) -> Json:
-        raw = (await self._body()).removeprefix(b"\xef\xbb\xbf")
+    @classmethod
+    async def of(cls, request: Request, counts: bool) -> "Call":
+        services = await request.app.state.services()
+        call = cls(request, services, await authenticate(request, services, counts), {})
+        request.state.reply_headers = call.reply_headers
+        return call
+
+    @property
+    def may_use_cache(self) -> bool:
+        control = self.request.headers.get("cache-control", "")
+        return "no-cache" not in control and "no-store" not in control
+
+    def check_rest(self) -> None:
+        if not self.services.config.enable_rest:
+            raise NotFound("This route is switched off (CORTEX_ENABLE_REST).", code="no_route")
+
+    def name_in_header(self, header: str, names: Sequence[str | None], length: int = 64) -> None:
+        if named := [name for name in dict.fromkeys(names) if name][:MAX_NAMED]:
+            self.reply_headers[header] = ", ".join(_header_text(name[:length]) for name in named)
+
+    def warn(self, warnings: Sequence[str]) -> None:
+        if warnings:
+            text = " ".join(warnings)[:MAX_WARNINGS_LENGTH]
+            self.reply_headers["x-cortex-warnings"] = quote(text, safe=" ,()'`:").strip()
+
+    async def create_run(self, created: Created, idempotency_key: str | None) -> RunLog:
+        log = self.services.runs.log_for(created.caller, idempotency_key)
+        # From here the run may exist, and an SDK that retried would start the work again.
+        self.reply_headers |= {"x-cortex-run-id": log.ref.id, "x-should-retry": "false"}
+        await self.services.runs.create(log, created)
+        return log
+
+    async def json(self, may_be_empty: bool = False) -> Json:
+        raw = (await self.body()).removeprefix(b"\xef\xbb\xbf")
+        if may_be_empty and not raw.strip():
+            return {}
         try:
             body = orjson.loads(raw)
         except orjson.JSONDecodeError as error:
@@ -52,7 +91,7 @@ class Call:
             return None, None
         return key, sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
-    async def _body(self) -> bytes:
+    async def body(self) -> bytes:
         limit = self.services.config.max_body_bytes
         pieces, size = [], 0
         try:
@@ -69,6 +108,11 @@ class Call:
         if size > limit:
             raise TooLarge(f"body: is over the limit of {limit} bytes (max_body_bytes)")
         return b"".join(pieces)
+
+
+@lru_cache(1024)
+def _header_text(text: str) -> str:
+    return quote(text, safe="[]/:@")
 
 
 def _nests_too_deeply(body: Json) -> bool:
@@ -89,15 +133,12 @@ class Routes:
     """Routes that check the caller first, and read their own bodies to limit and relay them."""
 
     def __init__(self) -> None:
-        self.routes: list[Route] = []
+        self.routes: list[BaseRoute] = []
 
     def __call__(self, method: str, path: str) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             async def endpoint(request: Request) -> Response:
-                services = await request.app.state.services()
-                call = Call(request, services, await authenticate(request, services), {})
-                request.state.reply_headers = call.reply_headers
-                return await handler(call)
+                return await handler(await Call.of(request, counts=method == "POST"))
 
             self.routes.append(Route(path, endpoint, methods=[method], name=handler.__name__))
             return handler

@@ -8,7 +8,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from shared.services import Services
 
 EXPOSED = ["retry-after", "x-should-retry"] + [
-    f"x-cortex-{name}" for name in ("cache", "dropped", "endpoint", "estimated", "model", "run-id")
+    f"x-cortex-{name}"
+    for name in (
+        "cache",
+        "dropped",
+        "endpoint",
+        "estimated",
+        "model",
+        "run-id",
+        "context-id",
+        "warnings",
+    )
 ]
 
 
@@ -24,7 +34,7 @@ class Cors:
         if scope["type"] != "http" or b"origin" not in dict(scope["headers"]):
             return await self._app(scope, receive, send)
         if not self._for_browsers:
-            origins = [o.rstrip("/") for o in (await self._services()).config.cors_origins]
+            origins = (await self._services()).config.cors_origins
             self._for_browsers = CORSMiddleware(
                 self._app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=EXPOSED
             )

@@ -3,13 +3,22 @@
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
-from functions.api.access import KEY_HINT
 from functions.api.responses import JsonResponse
 from shared.errors import CortexError, Unauthorized
 from shared.llm.codecs.chat import write_answer as openai
 from shared.llm.codecs.messages import write_answer as anthropic
+from shared.llm.conversation import Json
+
+# Apollo's names, which existing clients match.
+GRAPHQL_CODES = {400: "BAD_USER_INPUT", 401: "UNAUTHENTICATED", 403: "FORBIDDEN", 404: "NOT_FOUND"}
+
+
+def graphql_error(error: CortexError) -> Json:
+    details = {"code": GRAPHQL_CODES.get(error.status, error.code.upper()), "status": error.status}
+    argument = {"argument": error.field} if error.field else {}
+    return {"message": error.message, "extensions": details | argument}
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -32,6 +41,12 @@ async def _respond(request: Request, raised: Exception) -> Response:
     headers = error.headers | getattr(request.state, "reply_headers", {})
     is_anthropic = "/v1/messages" in request.url.path or "anthropic-version" in request.headers
     write_error = anthropic.write_error if is_anthropic else openai.write_error
+    is_graphql = request.url.path.endswith("/graphql")
     if isinstance(error, Unauthorized):
-        headers |= {"www-authenticate": "Cortex-Api-Key", "x-cortex-api-key-info": KEY_HINT}
+        headers |= {"www-authenticate": "Cortex-Api-Key", "x-cortex-api-key-info": error.message}
+        kinds = request.headers.get("content-type", "") + request.headers.get("accept", "")
+        if "/rest/" in request.url.path or (is_graphql and "application/graphql" not in kinds):
+            return PlainTextResponse("Unauthorized", 401, headers)  # As existing clients expect.
+    if is_graphql:
+        return JsonResponse({"errors": [graphql_error(error)]}, error.status, headers)
     return JsonResponse(write_error(error), error.status, headers)

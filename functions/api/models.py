@@ -20,7 +20,8 @@ OLLAMA_WAIT_SECONDS = 2
 @route("GET", "/v1/models")
 async def list_models(call: Call) -> Response:
     config, allowed = call.services.config, call.principal.may_use
-    names = [AGENT_MODEL, *config.model_groups, *await _ollama_models(call.services)]
+    emulated = call.services.pathways.catalog.models.keys() - {ANY_NAME}
+    names = [AGENT_MODEL, *config.model_groups, *emulated, *await _ollama_models(call.services)]
     names = [name for name in names if allowed(name)]
     for key, model in config.served_models.items():
         name = model.public_name or model.completion_name or key
@@ -33,16 +34,20 @@ async def list_models(call: Call) -> Response:
 
 @route("GET", "/v1/models/{name:path}")
 async def get_model(call: Call) -> Response:
-    if (name := call.request.path_params["name"]) != AGENT_MODEL:
+    if _is_routed(call, name := call.request.path_params["name"]):
         call.services.router.members_for(call.principal, name)
     return JsonResponse(_view(call, name))
+
+
+def _is_routed(call: Call, name: str) -> bool:
+    return name != AGENT_MODEL and not call.services.pathways.catalog.emulating(name)
 
 
 def _view(call: Call, name: str) -> Json:
     config, metadata, context_length = call.services.config, {}, None
     if group := config.model_groups.get(config.redirected(name)):
         metadata = group.metadata
-    elif name != AGENT_MODEL:
+    elif _is_routed(call, name):
         model = call.services.router.directory.members(name)[0].config
         metadata, context_length = model.metadata, model.max_token_length
     return {

@@ -39,7 +39,7 @@ class Instance:
                 logger.error("%s", error)  # Not for callers, who have not been checked yet.
                 raise ConfigError("Cortex is misconfigured. The app's log has the cause.") from None
             logger.setLevel(config.log_level.upper())
-            for warning in config.warnings:
+            for warning in self._services.warnings():
                 logger.warning("%s", warning)
             self._services.router.directory.warm_up()
         return self._services

@@ -1,6 +1,5 @@
 """The agent loop's two steps: ask the model, and call a tool. Either may be asked for twice."""
 
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -8,11 +7,10 @@ from typing import Literal
 import orjson
 
 from shared.agents.entities import Entities
-from shared.agents.transcript import answer_of, model_step, tool_step, transcript
+from shared.agents.transcript import answer_of, model_step, task_of, tool_step, transcript
 from shared.config.agents import EntityConfig
 from shared.errors import CortexError, ModelError
-from shared.llm.conversation import ModelRequest, Reply, ToolCall
-from shared.llm.events import RefusalDelta, StreamEvent, TextDelta, collect
+from shared.llm.conversation import ModelRequest, ToolCall
 from shared.llm.routing.router import Receipt, Router
 from shared.principal import Principal
 from shared.runs.entries import Ended, Failure, ModelAnswered, ToolAnswered, Warned
@@ -25,9 +23,7 @@ from shared.tools.tool import NoAnswer, Tool, ToolFailed
 from shared.validation import did_you_mean
 
 MAX_RESULT_CHARACTERS = 50_000
-MAX_DEFERRALS = 2
 MAX_TOOL_DEFERRALS = 5
-MAX_REST_SECONDS = 60
 UNKNOWN = (
     "Outcome unknown: {cause} It may or may not have taken effect. Check before you repeat it, "
     "and tell the user."
@@ -52,7 +48,7 @@ class AgentLoop:
     async def ask_model(self, log: RunLog, epoch: int, round_number: int) -> list[int]:
         """Return the round's unanswered calls. If the model has the last word, end the run."""
         if not answer_of(log, round_number):
-            entity = self.entities.get(log.created.entity)
+            entity = self.entities.get(task_of(log).entity)
             _check_limits(log, entity, round_number)
             work = partial(self._ask, entity, round_number)
             await self.steps.perform(log, epoch, model_step(round_number), work)
@@ -73,7 +69,7 @@ class AgentLoop:
         answer = answer_of(log, round_number)
         assert answer, "a call is asked for only after the answer that holds it"
         call = answer.reply.message.tool_calls[index]
-        toolbox = await self.tools.select(self.entities.get(log.created.entity).tools, call.name)
+        toolbox = await self.tools.select(self.entities.get(task_of(log).entity).tools, call.name)
         tool = toolbox.find(call.name)
 
         async def work(attempt: Attempt) -> None:
@@ -84,7 +80,7 @@ class AgentLoop:
                     UNKNOWN.format(cause="Cortex was interrupted during this call."),
                 )
             elif tool:
-                outcome = await _call(tool, call)
+                outcome = await _call(tool, call, log.created.caller)
             elif toolbox.is_down and attempt.deferrals < MAX_TOOL_DEFERRALS:
                 # After a reboot, Cortex may well be back before its tool servers are.
                 await attempt.defer(2**attempt.deferrals, toolbox.warnings[0])
@@ -109,7 +105,7 @@ class AgentLoop:
         for warning in toolbox.warnings:
             if warning not in log.state.warnings:
                 await log.append(Warned(message=warning))
-        options = log.created.options
+        options = task_of(log).options
         heard = len(log.state.inbox)
         request = ModelRequest(
             model=entity.model or self.entities.default_model,
@@ -121,45 +117,25 @@ class AgentLoop:
             stream=True,
         )
         # The entity's model is the operator's choice, so the key's own list does not apply.
-        receipt = Receipt(Principal(log.ref.tenant, "service", log.created.user, log.created.key))
+        receipt = Receipt(replace(log.created.caller, models=None), keeps_reasoning=True)
         step, number = attempt.step, attempt.number
         try:
-            reply = await self._stream(request, receipt, attempt)
+            reply = await self.steps.listen(attempt, self.router.answer(request, receipt))
+            said = reply.message
+            if reply.finish == "stop" and not (said.text or said.refusal or said.tool_calls):
+                raise ModelError(
+                    "The model's answer was empty.", transient=True, code="empty_answer"
+                )
         except ModelError as error:
-            await self._defer_or_fail(attempt, error)
+            if not await attempt.rest_after(error):
+                await self.runs.end(
+                    log, Ended(status="failed", error=Failure.of(error), attempt=(step, number))
+                )
         else:
             model = receipt.model or request.model
             await attempt.record(
                 ModelAnswered(step=step, attempt=number, model=model, reply=reply, heard=heard)
             )
-
-    async def _defer_or_fail(self, attempt: Attempt, error: ModelError) -> None:
-        log, step, number = attempt.log, attempt.step, attempt.number
-        rest = error.retry_after or 0.5 * 2**attempt.deferrals
-        if error.transient and attempt.deferrals < MAX_DEFERRALS and rest <= MAX_REST_SECONDS:
-            await attempt.defer(rest, error.message)
-        else:
-            await self.runs.end(
-                log, Ended(status="failed", error=Failure.of(error), attempt=(step, number))
-            )
-
-    async def _stream(self, request: ModelRequest, receipt: Receipt, attempt: Attempt) -> Reply:
-        events: list[StreamEvent] = []
-        async with (
-            self.steps.deltas(attempt) as deltas,
-            aclosing(self.router.answer(request, receipt)) as batches,
-        ):
-            async for batch in batches:
-                events += batch
-                if text := "".join(
-                    e.text for e in batch if isinstance(e, TextDelta | RefusalDelta)
-                ):
-                    deltas.add(text)
-        reply = collect(events)
-        said = reply.message
-        if reply.finish == "stop" and not (said.text or said.refusal or said.tool_calls):
-            raise ModelError("The model's answer was empty.", transient=True, code="empty_answer")
-        return reply
 
 
 def _check_limits(log: RunLog, entity: EntityConfig, round_number: int) -> None:
@@ -172,7 +148,7 @@ def _check_limits(log: RunLog, entity: EntityConfig, round_number: int) -> None:
         raise LimitReached(f"The agent had not finished after {seconds:g} s (timeout_seconds).")
 
 
-async def _call(tool: Tool, call: ToolCall) -> Outcome:
+async def _call(tool: Tool, call: ToolCall, caller: Principal) -> Outcome:
     try:
         arguments = orjson.loads(call.arguments)
     except orjson.JSONDecodeError as error:
@@ -180,7 +156,7 @@ async def _call(tool: Tool, call: ToolCall) -> Outcome:
     if not isinstance(arguments, dict):
         return "error", "The tool was not called: its arguments must be a JSON object."
     try:
-        return "ok", await tool.call(arguments)
+        return "ok", await tool.call(arguments, caller)
     except NoAnswer as error:
         if tool.effect == "write":
             return "unknown", UNKNOWN.format(cause=f"{str(error).rstrip('.')}.")

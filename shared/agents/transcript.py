@@ -5,10 +5,16 @@ from weakref import WeakKeyDictionary
 
 from shared.config.agents import EntityConfig
 from shared.llm.conversation import Message, Text, ToolResult
-from shared.runs.entries import ModelAnswered, ToolAnswered
+from shared.runs.entries import AgentTask, ModelAnswered, ToolAnswered
 from shared.runs.log import RunLog
 
 TASK = "main"
+
+
+def task_of(log: RunLog) -> AgentTask:
+    task = log.created.task
+    assert isinstance(task, AgentTask)
+    return task
 
 
 def model_step(round_number: int) -> str:
@@ -52,7 +58,7 @@ def transcript(log: RunLog, entity: EntityConfig, round_number: int) -> list[Mes
     identity = filter(None, [entity.name and f"You are {entity.name}.", entity.description])
     system = entity.instructions or " ".join(identity)
     opening = [Message("system", [Text(system)])] if system else []
-    return opening + log.created.input + past.messages + _received(log.state.inbox[past.heard :])
+    return opening + task_of(log).input + past.messages + _received(log.state.inbox[past.heard :])
 
 
 def _add_round(past: _Past, log: RunLog) -> None:

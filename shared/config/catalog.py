@@ -14,6 +14,7 @@ from shared.config.section import HeaderValue, HttpUrl, Section
 
 # A name from a caller may end up in the provider's URL.
 MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:@/+-]{0,199}", re.ASCII)
+DEFAULT_WINDOW = 4096
 ALIASES = {"grok": "xai", "google": "gemini", "moonshot": "kimi", "claude": "anthropic"}
 VENDOR_OF_HOST = {
     ".azure.com": "azure",
@@ -128,3 +129,9 @@ def vendor_of(model: ModelConfig, url: str | None) -> str | None:
         )
         or VENDOR_OF_TYPE.get(model.type.partition("-")[0])
     )
+
+
+def window_of(model: ModelConfig) -> int:
+    """The tokens that it can be relied on to take: as stated, or as its vendor's models do."""
+    vendor = catalog().get(vendor_of(model, model.all_endpoints()[0].url) or "", {})
+    return int(model.max_token_length or vendor.get("window", DEFAULT_WINDOW))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import AliasChoices, ValidationError
@@ -33,7 +32,8 @@ def keys_of(section: type[Section]) -> dict[str, str]:
 
 def describe(document: Document, path: FieldPath, message: str) -> str:
     ending = "" if message.endswith((".", "?")) else "."
-    return f"{document.place(path)}: {dotted(_as_written(document, path))}: {message}{ending}"
+    where = filter(None, (document.place(path), dotted(_as_written(document, path))))
+    return f"{': '.join(where)}: {message}{ending}"
 
 
 def _as_written(document: Document, path: FieldPath) -> FieldPath:
@@ -45,14 +45,21 @@ def _as_written(document: Document, path: FieldPath) -> FieldPath:
                 step = next((key for key in node if spelling(key) == spelling(step)), step)
             node = node.get(step)
         elif isinstance(node, list) and isinstance(step, int):
-            node = node[step]
+            node = node[step] if step < len(node) else None
         written.append(step)
     return tuple(written)
 
 
-def explain(document: Document, error: ValidationError) -> Iterator[str]:
+def explain(
+    document: Document, error: ValidationError, data: Any = None, at: FieldPath = ()
+) -> Iterator[str]:
+    """`data` is what was validated, and lies `at` that place in the document."""
     for problem in error.errors():
-        path = path_in(document.data, problem["loc"], problem["type"] == "missing")
+        location = problem["loc"]
+        path = (
+            *at,
+            *(path_in(data, location, problem["type"] == "missing") if data else location[:1]),
+        )
         message, given = plain(problem["msg"]), problem["input"]
         if isinstance(mistake := problem.get("ctx", {}).get("error"), Mistake):
             path += mistake.at
@@ -61,6 +68,8 @@ def explain(document: Document, error: ValidationError) -> Iterator[str]:
             message = f"{message}, not {given!r}.{did_you_mean(str(given), options)}"
         elif problem["type"] in ("dict_type", "model_type"):
             message = "should be `key: value` lines, indented beneath it"
+        elif problem["type"] == "callable_type":
+            message = "should be a function, so it belongs in a Python file"
         elif problem["type"] == "list_type":
             message = "should be a list, such as [one, two]"
         elif isinstance(given, dict):
@@ -99,14 +108,6 @@ def _leading_nowhere(document: Document, config: Config) -> Iterator[str]:
             yield describe(
                 document, ("providers", vendor), "has a key but no `base_url`, so is not used"
             )
-    for key, entity in config.entity_config.items():
-        for index, pattern in enumerate(entity.tools):
-            server = pattern.lower().rpartition("__")[0] or pattern.lower()
-            names = [name.lower() for name in config.tool_servers]
-            if pattern != "*" and not any(fnmatchcase(name, server) for name in names):
-                fix = did_you_mean(server, config.tool_servers) or " Write server or server__tool."
-                message = f"'{pattern}' names nothing in `tool_servers`.{fix}"
-                yield describe(document, ("entity_config", key, "tools", index), message)
     if config.cosmos and not config.blob_storage:
         message = "without `blob_storage`, large values stay where other instances cannot read them"
         yield describe(document, ("cosmos",), message)

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import warnings
 from dataclasses import dataclass, field
 from datetime import date
@@ -24,6 +25,7 @@ BYTE_ORDER_MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
+FREE_FORM = {"params", "metadata", "pathways", "restStreaming", "rest_streaming"}
 SYNTAX_FIXES = {
     "'\\t'": "Indent with spaces, not tabs.",
     "mapping values are not allowed": "Check the indentation; quote a value that contains ': '.",
@@ -45,6 +47,7 @@ class Document:
     data: dict[str, Any]
     places: dict[tuple[str, ...], str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    has_numbers: bool = False  # Elsewhere a number is kept as it was typed: 3.10 may be text.
 
     def mark(self, path: FieldPath, place: str) -> None:
         self.places[tuple(map(spelling, path))] = place
@@ -56,12 +59,12 @@ class Document:
         return next(filter(None, found), self.name)
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, has_numbers: bool = False) -> Document:
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
-    document = Document(str(path), {})
+    document = Document(str(path), {}, has_numbers=has_numbers)
     text = _decode(raw, document).replace("\r\n", "\n").replace("\r", "\n")
     text = text.lstrip("\ufeff").rstrip("\x1a")
     try:
@@ -117,6 +120,8 @@ def _parse_yaml(text: str, document: Document) -> Any:
         problem = str(error.problem).partition(" with value")[0]  # The values may be secrets.
         fixes = (fix for symptom, fix in SYNTAX_FIXES.items() if symptom in problem)
         fix = next(fixes, "Check the indentation and quotes here and on the line before.")
+        if re.search(r"[:-] +\{\{", text.split("\n")[line - 1]):
+            fix = "Put a value that starts with {{ in quotes."
         if "\xa0" in "".join(text.split("\n")[max(0, line - 2) : line]):
             fix = "Replace the no-break space here or on the line before with a plain one."
         raise ConfigError(f"{document.name}:{line}: {problem}. {fix}") from None
@@ -132,15 +137,19 @@ def _as_typed(number: ScalarInt | ScalarFloat) -> str:
     return written.getvalue().partition("\n")[0]
 
 
+def _braced(node: Any) -> str:
+    """Unquoted, {{name}} parses as mappings."""
+    is_mapping = isinstance(node, CommentedMap | CommentedKeyMap)
+    return "{" + _braced(next(iter(node), "")) + "}" if is_mapping else str(node)
+
+
 def _plain(node: Any, path: FieldPath, document: Document) -> Any:
     if isinstance(node, CommentedMap | CommentedSeq):
         for key, position in (node.lc.data or {}).items():
             document.mark((*path, key), f"{document.name}:{position[0] + 1}")
     match node:
-        case CommentedMap() if len(node) == 1 and isinstance(
-            key := next(iter(node)), CommentedKeyMap
-        ):
-            return "{{" + str(next(iter(key), "")) + "}}"  # Unquoted, {{VAR}} parses as a mapping.
+        case CommentedMap() if len(node) == 1 and isinstance(next(iter(node)), CommentedKeyMap):
+            return _braced(node)
         case dict():
             return {str(k): _plain(v, (*path, str(k)), document) for k, v in node.items()}
         case list():
@@ -151,7 +160,7 @@ def _plain(node: Any, path: FieldPath, document: Document) -> Any:
             return bool(node)
         case date():
             return node.isoformat()  # Such as an API version.
-        case ScalarInt() | ScalarFloat() if not {"params", "metadata"} & {*path}:
-            return _as_typed(node)  # 3.10 and 007 may be text. A numeric setting reads them too.
+        case ScalarInt() | ScalarFloat() if not (document.has_numbers or FREE_FORM & {*path}):
+            return _as_typed(node)  # A numeric setting reads text too.
         case _:
             return next((kind(node) for kind in (str, int, float) if isinstance(node, kind)), node)

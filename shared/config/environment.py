@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from shared.config.document import Document, spelling
@@ -23,6 +24,9 @@ VARIABLES: dict[str, tuple[str, ...]] = {
     "CORTEX_ENABLE_REST": ("enable_rest",),
     "CORTEX_ENABLE_CACHE": ("enable_cache",),
     "CORTEX_ENABLE_DUPLICATE_REQUESTS": ("enable_duplicate_requests",),
+    "CORTEX_PATHWAYS_PATH": ("pathways_path",),
+    "CORTEX_ENABLE_GRAPHQL_CACHE": ("enable_graphql_cache",),
+    "PATHWAY_PUBLISH_KEY": ("pathway_publish_key",),
     "CORTEX_LOCAL_MODEL": ("local_model",),
     "CORTEX_COSMOS_ENDPOINT": ("cosmos", "endpoint"),
     "CORTEX_COSMOS_KEY": ("cosmos", "key"),
@@ -74,9 +78,10 @@ WITHOUT_EFFECT = {
     "MONGO_URI": THE_STORE,
     "STORAGE_CONNECTION_STRING": THE_STORE,
     "REDIS_ENCRYPTION_KEY": THE_STORE,
+    "DYNAMIC_PATHWAYS_CONFIG_FILE": THE_STORE,
+    "DYNAMIC_PATHWAYS_CONFIG_JSON": THE_STORE,
+    "SUBSCRIPTION_KEEP_ALIVE": "CORTEX_HEARTBEAT_SECONDS sets how often quiet streams are pinged.",
     "CORTEX_ID": "Keep deployments apart with CORTEX_DATA_DIR or CORTEX_COSMOS_DATABASE.",
-    "CORTEX_PATHWAYS_PATH": "There are no pathways; `entityConfig` gives a prompt a name.",
-    "CORTEX_ENABLE_GRAPHQL_CACHE": "CORTEX_ENABLE_CACHE caches models' answers.",
     "CORTEX_INTERACTION_MODE": "Agents never stop to ask; steer one through /v1/runs.",
     "CORTEX_HITL_URL": "Agents never stop to ask; steer one through /v1/runs.",
     "REPLICATE_API_KEY": "There are no media models; a CUSTOM model can call Replicate.",
@@ -123,7 +128,11 @@ def add_json_variables(document: Document, environ: Mapping[str, str]) -> None:
 def apply_environment(document: Document, environ: Mapping[str, str]) -> None:
     for name, path in VARIABLES.items():
         if value := environ.get(name, "").strip():
-            _override(document, path, value, name)
+            # A relative folder starts from where it was written: here, the shell.
+            is_folder = name == "CORTEX_PATHWAYS_PATH"
+            _override(
+                document, path, Path(value).expanduser().absolute() if is_folder else value, name
+            )
 
 
 def unread_variables(environ: Mapping[str, str]) -> list[str]:

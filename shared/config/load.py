@@ -52,8 +52,9 @@ def load_config(source: ConfigSource = None, *, environ: Mapping[str, str] | Non
     try:
         config = Config.model_validate(document.data)
     except ValidationError as error:
-        raise ConfigError("\n".join(explain(document, error))) from None
+        raise ConfigError("\n".join(explain(document, error, document.data))) from None
     config._file = file
+    config._document = document
     config._consumed = frozenset(variables.used)
     config._warnings = (
         *document.warnings,

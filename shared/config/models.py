@@ -62,6 +62,13 @@ class EndpointConfig(Section):
     requests_per_second: PositiveFloat | None = None
 
 
+class RestStreaming(Section):
+    input_parameters: dict[str, Any] = {}
+    timeout: PositiveFloat | None = None
+    enable_duplicate_requests: bool | None = None
+    gemini_safety_settings: list[dict[str, Any]] = []
+
+
 class ModelConfig(EndpointConfig):
     """Its own endpoint fields are the defaults of its endpoints."""
 
@@ -79,7 +86,12 @@ class ModelConfig(EndpointConfig):
     timeout_seconds: PositiveFloat = 600
     duplicate_request_after: PositiveFloat | None = None
     enable_cache: bool | None = None
+    rest_streaming: RestStreaming = RestStreaming()
     metadata: dict[str, Any] = {}
+
+    @property
+    def timeout(self) -> float:
+        return self.rest_streaming.timeout or self.timeout_seconds
 
     @property
     def protocol(self) -> str:
@@ -106,6 +118,8 @@ class ModelConfig(EndpointConfig):
         return self
 
     def all_endpoints(self) -> list[EndpointConfig]:
+        safety = self.rest_streaming.gemini_safety_settings
+        params = ({"safetySettings": safety} if safety else {}) | self.params
         return [
             EndpointConfig(
                 name=endpoint.name or (str(number) if self.endpoints else "default"),
@@ -113,7 +127,7 @@ class ModelConfig(EndpointConfig):
                 responses_url=endpoint.responses_url or self.responses_url,
                 headers=self.headers | endpoint.headers,
                 auth=endpoint.auth or self.auth,
-                params=self.params | endpoint.params,
+                params=params | endpoint.params,
                 requests_per_second=endpoint.requests_per_second or self.requests_per_second,
             )
             for number, endpoint in enumerate(self.endpoints or [EndpointConfig()], 1)

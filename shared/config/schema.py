@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -27,6 +27,7 @@ from shared.config.catalog import (
     listed_models,
     vendor_model,
 )
+from shared.config.document import Document
 from shared.config.models import (
     AGENT_MODEL,
     LOCAL_MODEL,
@@ -73,7 +74,9 @@ class Config(Section):
         [], validation_alias=AliasChoices("api_keys", "apiKeys", "cortexApiKeys")
     )
     keyless: bool = False
-    cors_origins: CommaList = []
+    cors_origins: Annotated[
+        CommaList, AfterValidator(lambda urls: [u.rstrip("/") for u in urls])
+    ] = []
     enable_rest: bool = True
     log_level: LogLevel = "info"
     max_body_bytes: PositiveInt = 32 * 2**20
@@ -92,19 +95,31 @@ class Config(Section):
     enable_duplicate_requests: bool = False
     enable_cache: bool | None = None
 
+    pathways_path: Folder | None = None
+    pathways: dict[str, Any] = {}
+    pathway_publish_key: str | None = None
+    enable_graphql_cache: bool | None = None
+
     entity_config: dict[str, EntityConfig] = {}
+    entity_constants: dict[str, Any] = {}
     tool_servers: dict[str, ToolServerConfig] = {}
 
     cosmos: CosmosConfig | None = None
     blob_storage: BlobStorageConfig | None = None
 
     _file: Path | None = PrivateAttr(None)
+    _document: Document = PrivateAttr(default_factory=lambda: Document("config", {}))
     _warnings: tuple[str, ...] = PrivateAttr(())
     _consumed: frozenset[str] = PrivateAttr(frozenset())
 
     @property
     def file(self) -> Path | None:
         return self._file
+
+    @property
+    def document(self) -> Document:
+        """Where each setting was written, for those that are checked after loading."""
+        return self._document
 
     @property
     def folder(self) -> Path:
@@ -179,6 +194,10 @@ class Config(Section):
             return f"{vendor}/{own_name}", vendor_model(vendor, self.vendors[vendor], own_name)
         return None
 
+    def knows_model(self, name: str) -> bool:
+        name = self.redirected(name)
+        return name in self.model_groups or bool(self.find_model(name))
+
     def local_default(self) -> ModelConfig | None:
         """The default model, if it is one that Cortex runs itself."""
         found = self.find_model(self.redirected(self.default_model))
@@ -218,7 +237,7 @@ class Config(Section):
             raise Mistake(at, f"the redirects from '{name}' go round in a circle")
         if at[0] == "model_groups" and name in self.model_groups:
             raise Mistake(at, f"'{name}' is a group, and a group's members are models")
-        if not (name in self.model_groups or self.find_model(name)):
+        if not self.knows_model(name):
             fix = did_you_mean(name, [*self.model_names, LOCAL_MODEL])
             fix = fix or " Add it under `models`, or set its provider's key."
             raise Mistake(at, f"there is no model '{name}'.{fix}")

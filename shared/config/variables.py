@@ -33,6 +33,8 @@ class Variables:
         self._expanding: set[str] = set()
 
     def expand(self, value: Any, path: FieldPath, fields: Mapping[str, str] | None = None) -> Any:
+        if path[0] == "pathways" and len(path) > 2 and path[2:] != ("model",):
+            return value  # A template's braces are its own.
         if isinstance(value, str):
             text = REFERENCE.sub(lambda match: self._resolve(match, path, fields or {}), value)
             is_param = "params" in path and path[-1] != "model" and REFERENCE.fullmatch(value)

@@ -7,10 +7,33 @@ from typing import Annotated, Literal
 from pydantic import Discriminator, TypeAdapter
 
 from shared.errors import CortexError
-from shared.llm.conversation import FinishReason, Message, Options, Reply, ToolCall
+from shared.llm.conversation import (
+    FinishReason,
+    Json,
+    Message,
+    ModelRequest,
+    Options,
+    Reply,
+    ToolCall,
+)
+from shared.principal import Principal
 from shared.storage.formats import Format
 
 FORMAT = Format("run entry")
+
+
+@dataclass(slots=True)
+class Failure:
+    message: str
+    code: str
+    status: int
+
+    @classmethod
+    def of(cls, error: CortexError) -> "Failure":
+        return cls(error.message, error.code, error.status)
+
+    def as_error(self) -> CortexError:
+        return CortexError(self.message, code=self.code, status=self.status)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -25,13 +48,27 @@ class OfStep(Stamped):
 
 
 @dataclass(slots=True, kw_only=True)
-class Created(Stamped):
-    workflow: str
-    user: str | None
+class AgentTask:
     entity: str
     input: list[Message]
     options: Options
-    key: str | None = None  # The id of the stored key that pays for it.
+    type: Literal["agent"] = "agent"
+
+
+@dataclass(slots=True, kw_only=True)
+class PathwayTask:
+    pathway: str
+    arguments: Json
+    context: Json  # What was saved when it began, so that every pass sees the same.
+    use_cache: bool = True
+    type: Literal["pathway"] = "pathway"
+
+
+@dataclass(slots=True, kw_only=True)
+class Created(Stamped):
+    workflow: str
+    caller: Principal
+    task: Annotated[AgentTask | PathwayTask, Discriminator("type")]
     fingerprint: str | None = None  # Of the request, if it had an idempotency key.
     type: Literal["created"] = "created"
 
@@ -53,6 +90,7 @@ class StepClaimed(OfStep):
     until: float
     once: bool = False
     call: ToolCall | None = None
+    pathway: str | None = None
     type: Literal["step_claimed"] = "step_claimed"
 
 
@@ -81,8 +119,33 @@ class Delta(OfStep):
 class ModelAnswered(OfStep):
     model: str
     reply: Reply
-    heard: int  # How many received messages the model had seen.
+    heard: int = 0  # How many received messages the model had seen.
+    expected: int = 0  # How many calls a pathway had made or foreseen by then.
     type: Literal["model_answered"] = "model_answered"
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelFailed(OfStep):
+    error: Failure
+    type: Literal["model_failed"] = "model_failed"
+
+
+@dataclass(slots=True)
+class ModelCall:
+    request: ModelRequest
+    timeout: float
+    use_cache: bool | None = None
+    hedge_after: float = 0
+    is_answer: bool = False  # What it says is the pathway's result, so it can be passed on.
+
+
+@dataclass(slots=True, kw_only=True)
+class CallsPlanned(OfStep):
+    """A pass over a pathway ended, as it needs the answers to these steps."""
+
+    calls: dict[str, ModelCall]
+    expected: int
+    type: Literal["calls_planned"] = "calls_planned"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -105,17 +168,6 @@ class Warned(Stamped):
     type: Literal["warned"] = "warned"
 
 
-@dataclass(slots=True)
-class Failure:
-    message: str
-    code: str
-    status: int
-
-    @classmethod
-    def of(cls, error: CortexError) -> "Failure":
-        return cls(error.message, error.code, error.status)
-
-
 @dataclass(slots=True, kw_only=True)
 class Ended(Stamped):
     """A worker that gives up names its epoch or attempt, so that a superseded one is refused."""
@@ -124,12 +176,13 @@ class Ended(Stamped):
     output: str | None = None
     finish: FinishReason | None = None
     error: Failure | None = None
+    envelope: Json | None = None  # A pathway's.
     epoch: int | None = None
     attempt: tuple[str, int] | None = None
     type: Literal["ended"] = "ended"
 
 
-StepResult = ModelAnswered | ToolAnswered
+StepResult = ModelAnswered | ModelFailed | CallsPlanned | ToolAnswered
 Entry = (
     Created
     | EpochClaimed
@@ -137,8 +190,7 @@ Entry = (
     | LeaseRenewed
     | StepDeferred
     | Delta
-    | ModelAnswered
-    | ToolAnswered
+    | StepResult
     | MessageReceived
     | Warned
     | Ended

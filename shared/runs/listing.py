@@ -26,7 +26,7 @@ class RunListing:
         if len(orjson.dumps(view)) > MAX_SUMMARY_BYTES:
             view = None
         body = FORMAT.stamp({"run": log.ref.id, "view": view})
-        partitions = {_partition(log.ref.tenant, user) for user in (None, log.created.user)}
+        partitions = {_partition(log.ref.tenant, user) for user in (None, log.created.caller.user)}
         await asyncio.gather(*(self._documents.upsert(p, _key(log), body) for p in partitions))
 
     async def page(

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
+from uuid import UUID
 
 from shared.errors import Unavailable
 from shared.runs.entries import ENTRY, FORMAT, Created, Entry
@@ -27,6 +28,10 @@ Numbered = tuple[int, Entry]
 class RunRef:
     tenant: str
     id: str
+
+    @property
+    def request_id(self) -> str:
+        return str(UUID(self.id.removeprefix("run_")))
 
 
 class RunLog:

@@ -6,8 +6,8 @@ import re
 from collections import OrderedDict
 from contextlib import suppress
 from hashlib import sha256
-from secrets import token_hex
 from typing import Literal
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import orjson
@@ -25,7 +25,7 @@ from shared.runs.views import run_view
 from shared.storage.store import Store
 
 logger = logging.getLogger("cortex.runs")
-RUN_ID = re.compile(r"run_[0-9a-f]{32}")
+RUN_ID = re.compile(r"(?:run_)?([0-9a-f]{32})")
 # Logs kept folded between steps, so that a step reads only what is new.
 WARM_LOGS = 1024
 
@@ -43,7 +43,7 @@ class Runs:
     def log_for(self, caller: Principal, idempotency_key: str | None) -> RunLog:
         """A new run's. With a key the id follows from it, so a repeat meets the first one's log."""
         identity = orjson.dumps([caller.tenant, caller.user, idempotency_key])
-        digits = sha256(identity).hexdigest()[:32] if idempotency_key else token_hex(16)
+        digits = sha256(identity).hexdigest()[:32] if idempotency_key else uuid4().hex
         return self.log(RunRef(caller.tenant, f"run_{digits}"))
 
     async def create(self, log: RunLog, created: Created) -> None:
@@ -62,9 +62,10 @@ class Runs:
                 logger.warning("%s is left for the sweep to start: %s", log.ref.id, error)
 
     async def get(self, principal: Principal, run_id: str) -> RunLog:
-        if RUN_ID.fullmatch(run_id):
-            log = self.log(RunRef(principal.tenant, run_id))
-            if (await log.refresh()).created and principal.may_see(log.created.user):
+        """Also by its request id, which is what GraphQL clients know it by."""
+        if found := RUN_ID.fullmatch(run_id.replace("-", "")):
+            log = self.log(RunRef(principal.tenant, f"run_{found[1]}"))
+            if (await log.refresh()).created and principal.may_see(log.created.caller.user):
                 return log
         raise NotFound(f"There is no run '{run_id[:100]}'.", code="run_not_found")
 

@@ -19,3 +19,13 @@ class Scheduler(Protocol):
 
     async def wake(self, epoch: Epoch) -> None:
         """Tell the epoch's orchestration, if it is waiting, that the log has news."""
+
+
+class NoScheduler:
+    """For a command that works beside a host, whose sweep notices what the command did."""
+
+    async def start(self, workflow: str, epoch: Epoch) -> None:
+        pass
+
+    async def wake(self, epoch: Epoch) -> None:
+        pass

@@ -6,6 +6,7 @@ from typing import Literal, assert_never
 from shared.errors import Conflict
 from shared.llm.conversation import Usage
 from shared.runs.entries import (
+    CallsPlanned,
     Created,
     Delta,
     Ended,
@@ -14,6 +15,7 @@ from shared.runs.entries import (
     LeaseRenewed,
     MessageReceived,
     ModelAnswered,
+    ModelFailed,
     OfStep,
     StepClaimed,
     StepDeferred,
@@ -23,6 +25,15 @@ from shared.runs.entries import (
 )
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+
+def copy_of(step: str, number: int) -> str:
+    """A hedged copy has a claim of its own, and shares its original's result."""
+    return f"{step}~{number}" if number else step
+
+
+def original(step: str) -> str:
+    return step.partition("~")[0]
 
 
 class Refused(Conflict):
@@ -79,6 +90,8 @@ class RunState:
                 self._check_claim(entry)
             case OfStep() if not self.holds(entry.step, entry.attempt):
                 raise Superseded("Another attempt has taken the step.")
+            case MessageReceived() if self.created and self.created.task.type != "agent":
+                raise Refused("Only an agent's run takes messages.")
             case Ended():
                 self._check_end(entry)
 
@@ -92,7 +105,7 @@ class RunState:
             raise Superseded("A later epoch is running.")
         earlier = self.claims.get(entry.step)
         attempt, until = (earlier.attempt, earlier.until) if earlier else (0, 0)
-        if entry.step in self.results or entry.attempt != attempt + 1 or until > entry.at:
+        if original(entry.step) in self.results or entry.attempt != attempt + 1 or until > entry.at:
             raise Busy("Another attempt has the step.")
 
     def _check_end(self, entry: Ended) -> None:
@@ -137,10 +150,11 @@ class RunState:
             case LeaseRenewed() | StepDeferred():
                 self.claims[entry.step].until = entry.until
                 self.claims[entry.step].deferrals += isinstance(entry, StepDeferred)
-            case ModelAnswered() | ToolAnswered():
-                del self.claims[entry.step]
+            case ModelAnswered() | ModelFailed() | CallsPlanned() | ToolAnswered():
+                step = original(entry.step)
+                self.claims = {s: c for s, c in self.claims.items() if original(s) != step}
                 self.fruitless_epochs = 0
-                self.results[entry.step] = entry
+                self.results[step] = entry
                 if isinstance(entry, ModelAnswered):
                     self.usage += entry.reply.usage
                     self.heard = max(self.heard, entry.heard)

@@ -4,21 +4,25 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from shared.errors import Unavailable
-from shared.llm.conversation import ToolCall
+from shared.errors import CortexError, ModelError, Unavailable
+from shared.llm.conversation import Reply, ToolCall
+from shared.llm.events import RefusalDelta, StreamEvent, TextDelta, collect
+from shared.llm.providers.provider import Batches
 from shared.runs.entries import Delta, LeaseRenewed, StepClaimed, StepDeferred, StepResult
 from shared.runs.log import RunLog
-from shared.runs.state import Busy, Superseded
+from shared.runs.state import Busy, Superseded, original
 
 logger = logging.getLogger("cortex.runs")
 RENEWALS_PER_LEASE = 3
 WATCH_SECONDS = 1.0  # How soon a cancellation made on another instance is seen.
 DRAIN_SECONDS = 5
 RECORD_TRIES = 60
+MAX_DEFERRALS = 2
+MAX_REST_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,15 @@ class Attempt:
             StepDeferred(step=self.step, attempt=self.number, until=until, error=error)
         )
 
+    async def rest_after(self, error: CortexError) -> bool:
+        """Defer the step if the failure may pass, and it has not rested too often."""
+        if not (isinstance(error, ModelError) and error.transient):
+            return False
+        seconds = error.retry_after or 0.5 * 2**self.deferrals
+        if rests := self.deferrals < MAX_DEFERRALS and seconds <= MAX_REST_SECONDS:
+            await self.defer(seconds, error.message)
+        return rests
+
 
 class Steps:
     def __init__(self, lease_seconds: float, delta_seconds: float) -> None:
@@ -61,6 +74,7 @@ class Steps:
         *,
         once: bool = False,
         call: ToolCall | None = None,
+        pathway: str | None = None,
     ) -> None:
         """Claim `step` and await `work`, which appends the result.
 
@@ -76,7 +90,13 @@ class Steps:
         until = time.time() + self._lease_seconds
         await log.append(
             StepClaimed(
-                step=step, attempt=attempt.number, epoch=epoch, until=until, once=once, call=call
+                step=step,
+                attempt=attempt.number,
+                epoch=epoch,
+                until=until,
+                once=once,
+                call=call,
+                pathway=pathway,
             )
         )
         if time.time() >= until:
@@ -96,8 +116,17 @@ class Steps:
             keeping.cancel()
             self._effects.discard(working)
 
-    def deltas(self, attempt: Attempt) -> "Deltas":
-        return Deltas(attempt, self._delta_seconds)
+    async def listen(self, attempt: Attempt, answer: Batches) -> Reply:
+        """A model's reply, with its text logged as it comes."""
+        events: list[StreamEvent] = []
+        async with Deltas(attempt, self._delta_seconds) as deltas, aclosing(answer):
+            async for batch in answer:
+                events += batch
+                if text := "".join(
+                    e.text for e in batch if isinstance(e, TextDelta | RefusalDelta)
+                ):
+                    deltas.add(text)
+        return collect(events)
 
     async def drain(self) -> None:
         """Let once-only effects finish before a shutdown, or their outcome would be unknown."""
@@ -116,9 +145,11 @@ class Steps:
                 await log.append(
                     LeaseRenewed(step=attempt.step, attempt=attempt.number, until=until)
                 )
-        result, ended = log.state.results.get(attempt.step), log.state.ended
-        own_end = ended and ended.attempt == (attempt.step, attempt.number)
-        if not (own_end or (result and result.attempt == attempt.number)):
+        result, ended = log.state.results.get(original(attempt.step)), log.state.ended
+        own = attempt.step, attempt.number
+        if not (
+            (ended and ended.attempt == own) or (result and (result.step, result.attempt) == own)
+        ):
             working.cancel()
 
 

@@ -5,14 +5,18 @@ from typing import assert_never
 
 from shared.llm.conversation import Json, Usage
 from shared.runs.entries import (
+    AgentTask,
+    CallsPlanned,
     Created,
     Delta,
     Ended,
     Entry,
     EpochClaimed,
+    Failure,
     LeaseRenewed,
     MessageReceived,
     ModelAnswered,
+    ModelFailed,
     StepClaimed,
     StepDeferred,
     StepResult,
@@ -28,8 +32,8 @@ def run_view(log: RunLog) -> Json:
         "id": log.ref.id,
         "object": "run",
         "status": state.status,
-        "entity": log.created.entity,
-        "user": log.created.user,
+        **_subject(log.created),
+        "user": log.created.caller.user,
         "created_at": log.created.at,
         "ended_at": ended.at if ended else None,
         **(_ending(ended) if ended else {"output": None, "finish_reason": None, "error": None}),
@@ -44,7 +48,7 @@ def event_view(entry: Entry) -> Json:
     """Each entry is one event, so an event's id is its number in the log."""
     match entry:
         case Created():
-            view: Json = {"type": "run.created", "entity": entry.entity}
+            view: Json = {"type": "run.created", **_subject(entry)}
         case EpochClaimed():
             kind = "run.started" if entry.cause == "start" else "run.resumed"
             view = {"type": kind, "epoch": entry.epoch, "cause": entry.cause}
@@ -65,7 +69,7 @@ def _step_view(entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepRe
             verb = "started" if entry.attempt == 1 else "restarted"
             if call := entry.call:
                 return {"type": f"tool.{verb}", "tool": call.name, "arguments": call.arguments}
-            return {"type": f"model.{verb}"}
+            return {"type": f"{'pathway' if entry.pathway else 'model'}.{verb}"}
         case LeaseRenewed():
             return {"type": "step.alive"}
         case StepDeferred():
@@ -84,6 +88,10 @@ def _step_view(entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepRe
                 "finish_reason": entry.reply.finish,
                 "usage": _usage(entry.reply.usage),
             }
+        case ModelFailed():
+            return {"type": "model.failed", "error": _error(entry.error)}
+        case CallsPlanned():
+            return {"type": "pathway.planned", "calls": len(entry.calls)}
         case ToolAnswered():
             return {
                 "type": "tool.finished",
@@ -95,8 +103,18 @@ def _step_view(entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepRe
             assert_never(entry)
 
 
+def _subject(created: Created) -> Json:
+    if isinstance(created.task, AgentTask):
+        return {"entity": created.task.entity, "pathway": None}
+    return {"entity": None, "pathway": created.task.pathway}
+
+
+def _error(failure: Failure) -> Json:
+    return {"message": failure.message, "code": failure.code}
+
+
 def _ending(ended: Ended) -> Json:
-    error = {"message": ended.error.message, "code": ended.error.code} if ended.error else None
+    error = ended.error and _error(ended.error)
     return {"output": ended.output, "finish_reason": ended.finish, "error": error}
 
 
@@ -109,10 +127,12 @@ def _unknown_outcomes(log: RunLog) -> list[str]:
         if isinstance(r, ToolAnswered) and r.outcome == "unknown"
     ]
     if state.ended:
-        steps += [step for step, claim in state.claims.items() if claim.once]
-    return [
-        f"Outcome unknown: the tool call at step {step} may have taken effect." for step in steps
-    ]
+        steps += [
+            step
+            for step, claim in state.claims.items()
+            if claim.once and (step, claim.attempt) != state.ended.attempt
+        ]
+    return [f"Outcome unknown: the call at step {step} may have taken effect." for step in steps]
 
 
 def _usage(usage: Usage) -> Json:

@@ -19,6 +19,7 @@ from mcp.shared.exceptions import (
 from shared.config import Config
 from shared.config.agents import ToolServerConfig
 from shared.llm.conversation import Json, ToolSpec
+from shared.principal import Principal
 from shared.redaction import Redactor
 from shared.tools.mcp_connection import McpConnection
 from shared.tools.registry import tool_name
@@ -126,7 +127,7 @@ class McpServer:
         spec = ToolSpec(tool_name(self.name, tool.name), description, schema)
         return Tool(tool.name, spec, effect, partial(self._call, tool.name, effect))
 
-    async def _call(self, name: str, effect: Effect, arguments: Json) -> str:
+    async def _call(self, name: str, effect: Effect, arguments: Json, _: Principal) -> str:
         if effect == "write" and time.monotonic() > self._heard_at + IDLE_SECONDS:
             await self._list()
         connection = self._connection()

@@ -2,12 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from hashlib import sha256
 
 from shared.tools.tool import Tool, ToolFailed, ToolSource
+from shared.validation import did_you_mean
 
 MAX_NAME_LENGTH = 64
 
@@ -37,11 +38,15 @@ class Toolbox:
 
 
 class ToolRegistry:
-    def __init__(self, sources: Iterable[ToolSource]) -> None:
+    def __init__(
+        self, sources: Iterable[ToolSource], own: Callable[[], Sequence[Tool]] = list
+    ) -> None:
+        """`own` gives the tools that run in this process, which go by their names alone."""
         self.sources = list(sources)
+        self._own = own
 
     async def select(self, patterns: Sequence[str], near: str = "") -> Toolbox:
-        """A pattern is `source` or `source__tool`, in any case, with `*` as a wildcard.
+        """A pattern is `tool`, `source` or `source__tool`, in any case, with `*` as a wildcard.
 
         A source that is down costs its tools and a warning. With `near`, a tool's name, only
         the source that it belongs to is asked.
@@ -49,13 +54,34 @@ class ToolRegistry:
         owners = [s for s in self.sources if near.lower().startswith(_safe(s.name).lower() + "__")]
         wanted = [(source, _patterns_for(source, patterns)) for source in owners or self.sources]
         selections = [_select(source, globs) for source, globs in wanted if globs]
-        if len(selections) == 1:
-            return await selections[0]
-        toolbox = Toolbox()
-        for selection in await asyncio.gather(*selections):
+        toolbox = Toolbox({tool.spec.name: tool for tool in self._own_for(patterns)})
+        selected = (
+            [await selections[0]] if len(selections) == 1 else await asyncio.gather(*selections)
+        )
+        for selection in selected:
             toolbox.tools |= selection.tools
             toolbox.warnings += selection.warnings
+            toolbox.is_down |= selection.is_down and bool(owners)
         return toolbox
+
+    def objection_to(self, pattern: str) -> str | None:
+        """Why it can never select a tool, as far as that is known without asking any source."""
+        if (
+            pattern == "*"
+            or self._own_for([pattern])
+            or any(_patterns_for(s, [pattern]) for s in self.sources)
+        ):
+            return None
+        known = [*(s.name for s in self.sources), *(tool.spec.name for tool in self._own())]
+        fix = (
+            did_you_mean(pattern.partition("__")[0], known)
+            or " Write tool, server or server__tool."
+        )
+        return f"'{pattern}' names no tool and nothing in `tool_servers`.{fix}"
+
+    def _own_for(self, patterns: Sequence[str]) -> list[Tool]:
+        globs = [pattern.lower() for pattern in patterns]
+        return [t for t in self._own() if any(fnmatchcase(t.spec.name.lower(), g) for g in globs)]
 
     async def close(self) -> None:
         await asyncio.gather(*(source.close() for source in self.sources))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.cortex import model
+from tests.support.cortex import PARTS, model
 
 
 @pytest.fixture
@@ -8,5 +8,6 @@ def config(provider, shop):
     return {
         "models": {"m": model(provider)},
         "tool_servers": {"shop": shop.http},
+        "pathways": {"parts": PARTS},
         "prices": {"m": {"input": 100_000, "output": 0}},
     }

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from tests.durability.long_job import survives_a_kill
 from tests.support.cortex import ENDED, FUNCTIONS_HOST, calls_in, function_app
 from tests.support.processes import Process, eventually, free_port
 from tests.support.provider import Say
@@ -144,3 +145,7 @@ def test_budgets_and_rates_hold_across_instances(start_instance):
 
     eventually(lambda: time.time() % 60 < 45)  # So that all fall in one minute.
     assert sum(allowed(instance, paced) for _ in range(40) for instance in (first, second)) == 40
+
+
+def test_a_long_job_goes_on_from_where_its_instance_was_killed(start_instance, provider):
+    survives_a_kill(provider, start_instance(), start_instance)

@@ -12,8 +12,9 @@ import httpx
 import openai
 import pytest
 
+from tests.durability.long_job import survives_a_kill
 from tests.support.cortex import calls_in, serve
-from tests.support.processes import eventually
+from tests.support.processes import ROOT, eventually
 from tests.support.provider import Say
 
 KILLS = 20
@@ -132,3 +133,25 @@ def test_a_run_whose_entity_is_gone_fails_and_says_why(tmp_path, config, provide
 
     with serve(tmp_path, config) as cortex:
         assert cortex.finished(run)["error"]["code"] == "entity_not_found"
+
+
+def test_a_long_job_goes_on_from_where_it_was_killed(tmp_path, config, provider):
+    with ExitStack() as servers:
+
+        def start():
+            return servers.enter_context(serve(tmp_path, config))
+
+        survives_a_kill(provider, start(), start)
+
+
+def test_a_pathways_code_is_not_run_twice(tmp_path, config, provider):
+    config["pathwaysPath"] = str(ROOT / "examples" / "pathways")
+    script = provider.script([Say("One two", hold=threading.Event()), "Again"])
+    with serve(tmp_path, config) as cortex:
+        request = cortex.rest("in_tone", text=script.prompt, **{"async": True}).text
+        eventually(lambda: script.requests)
+        cortex.process.kill()
+
+    with serve(tmp_path, config) as cortex:
+        assert cortex.finished(request)["error"]["code"] == "outcome_unknown"
+    assert len(script.requests) == 1

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.cortex import KEY, function_app, model, serve, stdio_server
-from tests.support.processes import free_port
+from tests.support.cortex import KEY, PARTS, function_app, model, serve, stdio_server
+from tests.support.processes import ROOT, free_port
 
 
 @pytest.fixture(scope="session", params=["serve", "functions", "functions-twice"])
@@ -37,7 +37,15 @@ def cortex(request, tmp_path_factory, provider, shop):
             "hasty": shop.http | {"connection": {"read_timeout_seconds": 1}},
             "gone": {"transport": "streamable_http", "url": f"{nowhere}/mcp?token=secret-token-1"},
         },
+        "pathwaysPath": str(ROOT / "examples" / "pathways"),
+        "modelRedirects": {"oai-gpt54-mini": "m", "gpt-5.4-mini": "m"},
+        "pathways": {
+            "parts": PARTS,
+            "hedged": PARTS | {"enableDuplicateRequests": True, "duplicateRequestAfter": 0.3},
+            "remember": {"prompt": {"prompt": "{{note}}|{{text}}", "saveResultTo": "note"}},
+        },
         "entityConfig": {
+            "writer": {"tools": ["rewritetext"]},
             "clerk": {"isDefault": True, "instructions": "Be brief.", "tools": ["shop"]},
             "all": {"tools": ["shop", "SSE", "stdio__*", "hasty__charge", "hasty__lookup"]},
             "reader": {"tools": ["Shop__Lookup"], "model": "reasoner", "reasoningEffort": "low"},

@@ -16,6 +16,16 @@ KEY = "operator-key-1"
 FUNCTIONS_HOST = ROOT / "tests" / "support" / "functions_host.py"
 TOOL_SERVER = ROOT / "tests" / "support" / "tool_server.py"
 COMMAND = [sys.executable, "-m", "cortex"]
+EVENTS = {"accept": "text/event-stream"}
+PROGRESS = """subscription($ids: [String!]) {
+  requestProgress(requestIds: $ids) { requestId progress status data info error }
+}"""
+PARTS = {
+    "prompt": "{{tag}}{{text}}",
+    "inputParameters": {"tag": ""},
+    "inputChunkSize": 12,
+    "joinChunksWith": "",
+}
 ENDED = ("completed", "failed", "cancelled")
 
 
@@ -31,6 +41,11 @@ def model(provider, **fields):
 def stdio_server(ledger, **fields):
     arguments = [str(TOOL_SERVER), str(ledger), "stdio"]
     return {"transport": "stdio", "command": sys.executable, "args": arguments} | fields
+
+
+def paragraphs(count):
+    """Each is a chunk of its own, where chunks take 12 tokens."""
+    return "".join(f"this is part {n} of a longer text\n" for n in range(count))
 
 
 def calls_in(ledger, key=""):
@@ -55,6 +70,34 @@ class Cortex:
     def agent(self, script, entity=None, **options):
         extra = {"entityId": entity} if entity else {}
         return self.chat(script, "cortex-agent", extra_body=extra, **options)
+
+    def rest(self, pathway, /, **arguments):
+        return self.http.post(f"/rest/{pathway}", json=arguments)
+
+    def graphql(self, query, headers=None, **variables):
+        body = {"query": query, "variables": variables}
+        return self.http.post("/graphql", json=body, headers=headers)
+
+    def field(self, name, select="result warnings errors", headers=None, **arguments):
+        """One pathway's envelope."""
+        given = ", ".join(f"{k.rstrip('_')}: {json.dumps(v)}" for k, v in arguments.items())
+        answer = self.graphql(
+            f"{{ {name}{given and f'({given})'} {{ {select} }} }}", headers
+        ).json()
+        assert "errors" not in answer, answer
+        return answer["data"][name]
+
+    def progress(self, *request_ids):
+        """Yields `requestProgress` events, over server-sent events."""
+        body = {"query": PROGRESS, "variables": {"ids": request_ids}}
+        with self.http.stream("POST", "/graphql", json=body, headers=EVENTS) as response:
+            for line in response.raise_for_status().iter_lines():
+                if line.startswith("data: {"):
+                    yield json.loads(line[6:])["data"]["requestProgress"]
+
+    def key(self, **fields):
+        """The headers of a new key."""
+        return {"cortex-api-key": self.http.post("/v1/keys", json=fields).json()["key"]}
 
     def start_run(self, script, **fields):
         response = self.http.post("/v1/runs", json={"input": script.prompt, **fields})
@@ -81,9 +124,9 @@ class Cortex:
                     fields = {}
 
 
-def serve(folder, config=None, *, key=KEY, port=None, **env):
+def serve(folder, config=None, *, key=KEY, port=None, flags=(), **env):
     port = port or free_port()
-    command = [*COMMAND, "serve", "--port", port]
+    command = [*COMMAND, "serve", "--port", port, *flags]
     return _running(command, folder, port, config, key, env)
 
 

@@ -1,10 +1,13 @@
 """Azurite and cosmosdb-server, installed from npm and started on loopback."""
 
+import json
 import subprocess
 from base64 import b64encode
 from contextlib import contextmanager
 from dataclasses import dataclass
 from uuid import uuid4
+
+from filelock import FileLock
 
 from tests.support.processes import (
     ROOT,
@@ -16,7 +19,7 @@ from tests.support.processes import (
     program,
 )
 
-HOME = ROOT / "tests" / "emulators"
+HOME = ROOT / "tests" / "node"
 AZURITE = HOME / "node_modules" / ".bin" / "azurite-blob"
 KEY = b64encode(b"only for the emulators").decode()
 
@@ -41,14 +44,23 @@ class Emulators:
         }
 
 
+def node_with_packages():
+    node, wanted = program("node"), json.loads((HOME / "package.json").read_text())["dependencies"]
+    (HOME / "node_modules").mkdir(exist_ok=True)
+    with FileLock(HOME / "node_modules" / ".installing"):
+        if not all((HOME / "node_modules" / name / "package.json").exists() for name in wanted):
+            flags = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
+            done = subprocess.run(
+                [program("npm"), "install", *flags], cwd=HOME, capture_output=True
+            )
+            if done.returncode:
+                missing(f"packages that npm could not install: {done.stderr[-500:]}")
+    return node
+
+
 @contextmanager
 def run_emulators(folder):
-    node = program("node")
-    if not AZURITE.exists():
-        flags = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
-        done = subprocess.run([program("npm"), "install", *flags], cwd=HOME, capture_output=True)
-        if done.returncode:
-            missing(f"the emulators, which npm could not install: {done.stderr[-500:]}")
+    node = node_with_packages()
     ports = Emulators(free_port(), free_port())
     azurite = [node, AZURITE, "--blobHost", "127.0.0.1", "--blobPort", ports.blob_port]
     azurite += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]

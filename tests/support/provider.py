@@ -50,6 +50,13 @@ class Say:
 
 
 @dataclass
+class Echo:
+    """Answers with the last message's text, changed. The change may give any other answer."""
+
+    change: object = str
+
+
+@dataclass
 class Raw:
     status: int
     body: bytes
@@ -79,12 +86,19 @@ class Script:
     def messages(self):
         return [{"role": "user", "content": self.prompt}]
 
+    @property
+    def sent(self):
+        """The last message of each request."""
+        return [body["messages"][-1]["content"].replace(self.prompt, "") for body in self.requests]
+
     def answer(self, body, turn):
         self.requests.append(body)
         self.turns_asked.append(turn)
         answer = self.turns[min(turn, len(self.turns) - 1)]
         if isinstance(answer, list):
             answer = answer[min(self.turns_asked.count(turn), len(answer)) - 1]
+        if isinstance(answer, Echo):
+            answer = answer.change(body["messages"][-1]["content"].replace(self.prompt, ""))
         return Say(answer) if isinstance(answer, str) else answer
 
 

@@ -32,7 +32,7 @@ class CustomProvider:
             own_name, f"custom:{name}", None, endpoint.params, model.max_return_tokens
         )
         self._reach = {"url": endpoint.url, "headers": endpoint.headers} if endpoint.url else {}
-        self._timeout = model.timeout_seconds
+        self._timeout = model.timeout
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
         try:

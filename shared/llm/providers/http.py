@@ -88,7 +88,7 @@ class HttpProvider:
         call = await self._call(codec, url, sent, notes.dropped)
         response = reader = None
         try:
-            response = await self._connections.send(call, self._model.timeout_seconds)
+            response = await self._connections.send(call, self._model.timeout)
             if response.status_code != 200:
                 raise _refusal(response, await response.aread())
             kind = response.headers.get("content-type", "")
@@ -162,7 +162,7 @@ class HttpProvider:
             error.args = (error.message,)
             return error
         if isinstance(error, httpx.ReadTimeout):
-            message = f"The provider was silent for {self._model.timeout_seconds:g} s."
+            message = f"The provider was silent for {self._model.timeout:g} s."
             return ModelError(message, status=504, transient=True, code="provider_timeout")
         if not isinstance(error, httpx.HTTPError):
             return ModelError("The provider's answer is not in the protocol of this model's type.")

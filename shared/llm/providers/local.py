@@ -39,7 +39,7 @@ class LocalProvider:
     def __init__(self, model: ModelConfig) -> None:
         weights = model.params.get("model") or DEFAULT_LOCAL_WEIGHTS
         self.target = Target(weights, "local", "local", model.params, model.max_return_tokens)
-        self._timeout = model.timeout_seconds
+        self._timeout = model.timeout
         self.process = LocalProcess(weights)
 
     def forgets_reasoning(self, request: ModelRequest) -> bool:

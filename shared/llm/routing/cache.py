@@ -9,7 +9,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from shared.errors import Unavailable
-from shared.llm.conversation import Wire
+from shared.llm.conversation import ModelRequest
 from shared.llm.events import StreamEvent
 from shared.storage.documents import Documents
 from shared.storage.expiring import ExpiringValues
@@ -26,9 +26,10 @@ class AnswerCache:
         self._values = ExpiringValues(documents, Format("cached answer"), TTL_SECONDS)
 
     @staticmethod
-    def key(wire: Wire, models: list[object]) -> str:
+    def key(request: ModelRequest, models: list[object]) -> str:
         """`models` says what would answer, so that a changed config never meets an old answer."""
-        identity = [wire.protocol, wire.body, wire.betas, models]
+        wire = request.wire
+        identity = [wire.protocol, wire.body, wire.betas, models] if wire else [request, models]
         return sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
     async def get(self, tenant: str, key: str) -> tuple[str, list[str], list[StreamEvent]] | None:

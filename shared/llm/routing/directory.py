@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from shared.config import Config
-from shared.config.catalog import ALIASES, catalog
+from shared.config.catalog import ALIASES, catalog, window_of
 from shared.config.environment import PROVIDER_VARIABLES
 from shared.config.models import EndpointConfig, ModelConfig
 from shared.errors import NotFound
@@ -26,6 +26,7 @@ class Model:
     key: str
     config: ModelConfig
     endpoints: list[Endpoint]
+    window: int
 
 
 class Directory:
@@ -86,7 +87,7 @@ class Directory:
             Endpoint(key, model, str(e.name), self._provider(key, model, e), e.requests_per_second)
             for e in model.all_endpoints()
         ]
-        return Model(key, model, endpoints)
+        return Model(key, model, endpoints, window_of(model))
 
     def _provider(self, key: str, model: ModelConfig, endpoint: EndpointConfig) -> Provider:
         if model.protocol == "local":

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from shared.config import Config
+from shared.config.models import ModelConfig
 from shared.errors import CortexError, ModelError
 from shared.llm.codecs.responses.write_request import without_reasoning
 from shared.llm.conversation import ModelRequest, Usage
@@ -45,11 +46,14 @@ class Receipt:
     """Who is asking. The router fills in the rest before the answer's first batch."""
 
     caller: Principal
-    may_use_cache: bool = True
+    use_cache: bool | None = None  # None leaves it to the config.
+    hedge_after: float | None = None  # Likewise. 0 sends no copies.
+    keeps_reasoning: bool = False  # Whether the caller is sure to send it back by itself.
     model: str | None = None
     endpoint: str | None = None
     cache: str | None = None
     dropped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def note(self, endpoint: Endpoint, notes: Notes) -> None:
         self.model, self.endpoint, self.dropped = endpoint.model, endpoint.name, notes.dropped
@@ -59,6 +63,7 @@ class Router:
     def __init__(self, config: Config, documents: Documents, meter: Meter) -> None:
         self.directory = Directory(config)
         self.sampler = Sampler(config, self.directory, documents)
+        self.default_model = config.default_model
         self._config = config
         self._meter = meter
         self._cache = AnswerCache(documents)
@@ -74,10 +79,17 @@ class Router:
             caller.check_model(*(own if ANY_NAME in own else (name, target, *own)))
         return members
 
+    def usual_hedge(self, model: ModelConfig) -> float:
+        """The seconds after which a copy of a call is sent, or 0."""
+        wanted = model.rest_streaming.enable_duplicate_requests
+        if wanted is None:
+            wanted = self._config.enable_duplicate_requests
+        return model.duplicate_request_after or DEFAULT_HEDGE_SECONDS * wanted
+
     async def answer(self, request: ModelRequest, receipt: Receipt) -> Batches:
         caller = receipt.caller
         members = self.members_for(caller, request.model)
-        cache_key = self._cache_key(request, members) if receipt.may_use_cache else None
+        cache_key = self._cache_key(request, members, receipt.use_cache)
         if cache_key and (kept := await self._cache.get(caller.tenant, cache_key)):
             receipt.cache, (receipt.model, receipt.dropped, events) = "hit", kept
             yield events
@@ -85,7 +97,8 @@ class Router:
         receipt.cache = cache_key and "miss"
         begun = await self._begin(request, members, receipt)
         endpoint, batch = begun.endpoint, begun.first
-        remembers = request.wire and request.tools and endpoint.provider.forgets_reasoning(request)
+        remembers = request.tools and not receipt.keeps_reasoning
+        remembers = remembers and endpoint.provider.forgets_reasoning(request)
         said: list[StreamEvent] = []
         frozen: list[object] = []
         length, usage = 0, None
@@ -133,7 +146,9 @@ class Router:
             caller, [e for m in members for e in in_order(m.endpoints)]
         )
         endpoints[0].chosen_at = time.monotonic()
-        has_results = request.wire and any(message.role == "tool" for message in request.messages)
+        has_results = not receipt.keeps_reasoning and any(
+            m.role == "tool" for m in request.messages
+        )
 
         tried: list[tuple[Endpoint, Notes]] = []
 
@@ -156,11 +171,11 @@ class Router:
                     error.status, error.code = 404, "model_not_found"  # The caller made it up.
                 raise
 
-        usual_hedge = DEFAULT_HEDGE_SECONDS if config.enable_duplicate_requests else None
+        hedge = receipt.hedge_after
         attempts = Attempts(endpoints, attempt, config.max_attempts, config.max_retry_wait_seconds)
         try:
             begun = await attempts.first_to_begin(
-                endpoints[0].config.duplicate_request_after or usual_hedge
+                self.usual_hedge(endpoints[0].config) if hedge is None else hedge
             )
         except asyncio.CancelledError:
             for endpoint, notes in [call for call in tried if call[1].is_sent][:1]:
@@ -169,13 +184,15 @@ class Router:
         receipt.note(begun.endpoint, begun.notes)
         return begun
 
-    def _cache_key(self, request: ModelRequest, members: list[Model]) -> str | None:
+    def _cache_key(
+        self, request: ModelRequest, members: list[Model], asked: bool | None
+    ) -> str | None:
         everywhere, for_model = self._config.enable_cache, members[0].config.enable_cache
         wanted = everywhere and request.options.temperature == 0 if for_model is None else for_model
-        if not (wanted and request.wire) or everywhere is False:
+        if not (wanted or asked) or False in (asked, for_model, everywhere):
             return None
         targets = [endpoint.provider.target for model in members for endpoint in model.endpoints]
-        return self._cache.key(request.wire, [*targets])
+        return self._cache.key(request, [*targets])
 
 
 async def _begin_or_forget_reasoning(

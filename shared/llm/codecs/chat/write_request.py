@@ -68,7 +68,7 @@ def _relayed(written: list[Json], request: ModelRequest, target: Target) -> list
     return [
         _mended(own[id(message)], message, target)
         if id(message) in own
-        else _message(message, target, [])
+        else write_message(message, target, [])
         for message in with_media_after_results(request.messages)
     ]
 
@@ -130,7 +130,7 @@ def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Jso
     options, refused = request.options, _unsupported_options(request, target)
     leave_out(options, ["top_k", *refused], dropped)
     messages = with_media_after_results(request.messages)
-    body: Json = {"messages": [_message(message, target, dropped) for message in messages]}
+    body: Json = {"messages": [write_message(message, target, dropped) for message in messages]}
     body |= {name: getattr(options, name) for name in (*SAME_NAME, "stop") if name not in refused}
     no_reasoning = "none" if needs_responses(request, target) else None
     body["reasoning_effort"] = target.effort(body.get("reasoning_effort")) or no_reasoning
@@ -148,7 +148,7 @@ def _translate(request: ModelRequest, target: Target, dropped: list[str]) -> Jso
     return present(body)
 
 
-def _message(message: Message, target: Target, dropped: list[str]) -> Json:
+def write_message(message: Message, target: Target, dropped: list[str]) -> Json:
     written: Json = {"role": message.role}
     content: list[Content] = []
     for part in message.parts:

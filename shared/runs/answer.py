@@ -5,26 +5,42 @@ from contextlib import aclosing
 from shared.errors import CortexError, Unavailable
 from shared.llm.events import Finished, StreamEvent, TextDelta
 from shared.llm.providers.provider import Batches
-from shared.runs.entries import Delta, StepClaimed
+from shared.runs.entries import Delta, Entry, StepClaimed
 from shared.runs.log import RunLog
+
+
+class Speech:
+    """What a run's models say, for a protocol that cannot take text back."""
+
+    def __init__(self, log: RunLog) -> None:
+        self._log = log
+        self.step: str | None = None
+
+    def text_of(self, entry: Entry) -> str:
+        if isinstance(entry, StepClaimed) and entry.step == self.step:
+            raise _error(self._log, "The model had to begin its answer again.", "answer_restarted")
+        if not isinstance(entry, Delta) or self._was_abandoned(entry):
+            return ""
+        gap = "\n\n" if self.step not in (None, entry.step) else ""
+        self.step = entry.step
+        return gap + entry.text
+
+    def _was_abandoned(self, delta: Delta) -> bool:
+        """A reader who joins late is spared the text of attempts that were begun again."""
+        state = self._log.state
+        return (state.results.get(delta.step) or state.claims[delta.step]).attempt > delta.attempt
 
 
 async def run_as_answer(log: RunLog, stream: bool) -> Batches:
     """A stream carries what the model says in every round. A plain answer is its last word."""
     yield []  # The run exists, so the response's headers can go out.
-    speaking: str | None = None
+    speech = Speech(log)
     try:
         async with aclosing(log.follow()) as pages:
             async for page in pages:
                 for _, entry in page if stream else ():
-                    if isinstance(entry, StepClaimed) and entry.step == speaking:
-                        raise _error(
-                            log, "The model had to begin its answer again.", "answer_restarted"
-                        )
-                    if isinstance(entry, Delta) and not _was_abandoned(log, entry):
-                        gap = "\n\n" if speaking not in (None, entry.step) else ""
-                        speaking = entry.step
-                        yield [TextDelta(gap + entry.text)]
+                    if text := speech.text_of(entry):
+                        yield [TextDelta(text)]
     except Unavailable as error:
         raise _error(log, error.message, error.code, error.status) from None
     ended = log.state.ended
@@ -35,12 +51,6 @@ async def run_as_answer(log: RunLog, stream: bool) -> Batches:
         raise _error(log, "The run was cancelled.", "run_cancelled", 409)
     last_word: list[StreamEvent] = [] if stream else [TextDelta(ended.output or "")]
     yield [*last_word, Finished(ended.finish or "stop", log.state.usage)]
-
-
-def _was_abandoned(log: RunLog, delta: Delta) -> bool:
-    """A reader who joins late is spared the text of attempts that were begun again."""
-    latest = log.state.results.get(delta.step) or log.state.claims[delta.step]
-    return latest.attempt > delta.attempt
 
 
 def _error(log: RunLog, message: str, code: str, status: int = 502) -> CortexError:

@@ -1,0 +1,166 @@
+"""From a request's parameters to its results, whatever carried them."""
+
+import logging
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import lru_cache
+from inspect import isawaitable
+from typing import Any, Required, cast
+
+from graphql import (
+    ArgumentNode,
+    DocumentNode,
+    ExecutionResult,
+    GraphQLError,
+    GraphQLSchema,
+    OperationType,
+    Visitor,
+    execute,
+    get_operation_ast,
+    parse,
+    subscribe,
+    visit,
+)
+from graphql import validate as validate_document
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from functions.api.call import Call
+from functions.api.errors import graphql_error
+from functions.api.graphql.limits import MAX_TOKENS, check_limits
+from functions.api.graphql.resolvers import executable_schema
+from shared.errors import CortexError
+from shared.llm.conversation import Json
+from shared.pathways.pathway import Pathway
+from shared.validation import validate
+
+logger = logging.getLogger("cortex.api")
+MAX_KEPT_QUERY = 8192
+MAX_MESSAGE = 1000
+
+
+class Parameters(TypedDict, total=False):
+    query: Required[str]
+    operationName: str | None
+    variables: Json | None
+    extensions: Json | None
+
+
+PARAMETERS = TypeAdapter(Parameters)
+
+
+class Rejected(Exception):
+    """The operation never began."""
+
+    def __init__(self, errors: list[Json]) -> None:
+        self.errors = errors
+
+
+@dataclass(frozen=True)
+class Operation:
+    call: Call
+    schema: GraphQLSchema
+    document: DocumentNode
+    kind: OperationType
+    parameters: Parameters
+
+    @classmethod
+    def read(cls, call: Call, given: Any) -> "Operation":
+        parameters = validate(PARAMETERS, given)
+        schema, query = _SCHEMA.of(call.services.pathways.catalog.pathways), parameters["query"]
+        document = (_kept if len(query) <= MAX_KEPT_QUERY else _checked)(schema, query)
+        if not (operation := get_operation_ast(document, parameters.get("operationName") or None)):
+            message = "operationName: should name one of the query's operations"
+            raise Rejected([_error(GraphQLError(message), "OPERATION_RESOLUTION_FAILURE")])
+        return cls(call, schema, document, operation.operation, parameters)
+
+    async def result(self) -> Json:
+        return self._formatted(await self._begin(execute))
+
+    async def results(self) -> AsyncGenerator[Json, None]:
+        if self.kind is not OperationType.SUBSCRIPTION:
+            yield await self.result()
+        elif isinstance(events := await self._begin(subscribe), ExecutionResult):
+            raise Rejected(self._formatted(events)["errors"])
+        else:
+            async with aclosing(events):
+                async for event in events:
+                    yield self._formatted(event)
+
+    async def _begin(self, how: Any) -> Any:
+        begun = how(
+            self.schema,
+            self.document,
+            context_value=self.call,
+            variable_values=self.parameters.get("variables"),
+            operation_name=self.parameters.get("operationName") or None,
+        )
+        return await begun if isawaitable(begun) else begun
+
+    def _formatted(self, result: ExecutionResult) -> Json:
+        errors = [_error(error, "BAD_USER_INPUT") for error in result.errors or ()]
+        if result.data is None and not any("path" in error for error in errors):
+            raise Rejected(errors)  # Its variables do not fit their types.
+        return {"data": result.data, **({"errors": errors} if errors else {})}
+
+
+def _error(error: GraphQLError, code: str) -> Json:
+    formatted, cause = cast(Json, error.formatted), error.original_error
+    if isinstance(cause, CortexError):
+        return formatted | graphql_error(cause)
+    if error.path and cause and not isinstance(cause, GraphQLError):
+        logger.error("A GraphQL field met a fault.", exc_info=cause)
+        return formatted | graphql_error(
+            CortexError("The field met a fault. The server's log has the cause.")
+        )
+    if len(message := error.message) > MAX_MESSAGE:  # It may quote a whole argument.
+        message = f"{message[: MAX_MESSAGE // 2]}…{message[-MAX_MESSAGE // 2 :]}"
+    return formatted | {"message": message, "extensions": {"code": code}}
+
+
+def _checked(schema: GraphQLSchema, query: str) -> DocumentNode:
+    try:
+        document = parse(query, max_tokens=MAX_TOKENS, allow_empty_selection_sets=False)
+        check_limits(document)
+        errors = validate_document(schema, document, max_errors=20)
+    except GraphQLError as error:
+        raise Rejected([_error(error, "GRAPHQL_PARSE_FAILED")]) from None
+    except RecursionError:
+        too_deep = GraphQLError("The query is nested too deeply.")
+        raise Rejected([_error(too_deep, "GRAPHQL_PARSE_FAILED")]) from None
+    if errors:
+        visit(document, _NamingArguments(errors))
+        raise Rejected([_error(error, "GRAPHQL_VALIDATION_FAILED") for error in errors])
+    return document
+
+
+_kept = lru_cache(256)(_checked)
+
+
+class _NamingArguments(Visitor):
+    """The library's message about a wrong value does not say whose it is."""
+
+    def __init__(self, errors: list[GraphQLError]) -> None:
+        super().__init__()
+        self._errors = errors
+
+    def enter_argument(self, node: ArgumentNode, *_: object) -> None:
+        value = node.value.loc
+        for error in self._errors:
+            if value and any(value.start <= at < value.end for at in error.positions or ()):
+                error.message = f"{node.name.value}: {error.message}"
+
+
+class _LatestSchema:
+    """Built at first use, and again when the pathways have been reloaded."""
+
+    _built: tuple[Mapping[str, Pathway], GraphQLSchema] | None = None
+
+    def of(self, pathways: Mapping[str, Pathway]) -> GraphQLSchema:
+        if not self._built or self._built[0] is not pathways:
+            self._built = pathways, executable_schema(list(pathways.values()))
+        return self._built[1]
+
+
+_SCHEMA = _LatestSchema()

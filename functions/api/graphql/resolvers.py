@@ -1,0 +1,192 @@
+"""What each field of the schema does."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from graphql import (
+    FieldNode,
+    FragmentSpreadNode,
+    GraphQLObjectType,
+    GraphQLResolveInfo,
+    GraphQLSchema,
+    assert_object_type,
+    get_named_type,
+)
+
+from functions.api.call import Call
+from functions.api.pathways import is_async, start_job
+from shared.errors import CortexError, InvalidRequest, NotFound
+from shared.llm.conversation import Json
+from shared.pathways.envelope import Envelope
+from shared.pathways.pathway import Pathway
+from shared.pathways.sdl import schema_of
+from shared.pathways.templates import as_json
+from shared.runs.log import RunLog
+from shared.runs.progress import progress_events
+
+Info = GraphQLResolveInfo[Call]
+MAX_FOLLOWED = 100
+
+
+def executable_schema(pathways: list[Pathway]) -> GraphQLSchema:
+    schema = schema_of(pathways)
+    query, mutation, subscription = (
+        assert_object_type(schema.type_map[name]) for name in ("Query", "Mutation", "Subscription")
+    )
+    for root in (query, mutation):
+        for pathway in (pathway for pathway in pathways if pathway.name in root.fields):
+            field = root.fields[pathway.name]
+            field.resolve = partial(_run_pathway, pathway)
+            if not pathway.root_resolver and isinstance(
+                kind := get_named_type(field.type), GraphQLObjectType
+            ):
+                for name, part in kind.fields.items():
+                    part.resolve = ENVELOPE.get(name, _from_result_data)
+    for name, resolver in MUTATIONS.items():
+        mutation.fields[name].resolve = resolver
+    progress = subscription.fields["requestProgress"]
+    progress.subscribe, progress.resolve = _request_progress, lambda event, *_, **__: event
+    return schema
+
+
+async def _run_pathway(pathway: Pathway, parent: Any, info: Info, /, **given: Any) -> Any:
+    call = info.context
+    pathways = call.services.pathways
+    task = await pathways.engine.admit(call.principal, pathway, given, call.may_use_cache)
+    if pathway.root_resolver:
+        return (
+            await pathways.engine.run(call.principal, pathway, task, parent=parent, info=info)
+        ).result
+    if is_async(task, pathway.input_parameters):
+        envelope = await start_job(call, task, given, f"/{info.path.key}")
+        if pathway.is_list:  # The id must have the shape of the result.
+            fields = pathway.result_fields
+            envelope.result = [
+                dict.fromkeys(fields, envelope.result) if fields else envelope.result
+            ]
+        return envelope
+    context_id = task.arguments["contextId"]
+    place = pathways.results.place(call.principal, pathway, given) if call.may_use_cache else None
+    if place and (kept := await pathways.results.get(place)):
+        return replace(kept, context_id=context_id)
+    try:
+        envelope = await pathways.engine.run(
+            call.principal, pathway, task, parent=parent, info=info
+        )
+    except CortexError as error:
+        # A client that did not ask for the envelope's errors would see only a null.
+        if isinstance(error, InvalidRequest) or not _selects(info, "errors"):
+            raise
+        return Envelope(errors=[error.message], context_id=context_id)
+    if envelope.errors and not _selects(info, "errors"):
+        raise CortexError(", ".join(envelope.errors), code="pathway_failed", status=502)
+    if place:
+        await pathways.results.put(place, envelope)
+    return envelope
+
+
+def _selects(info: Info, name: str) -> bool:
+    nodes: list[Any] = list(info.field_nodes)
+    for node in nodes:  # Grows with the fragments that it meets.
+        owner = info.fragments[node.name.value] if isinstance(node, FragmentSpreadNode) else node
+        for selection in owner.selection_set.selections if owner.selection_set else ():
+            if not isinstance(selection, FieldNode):
+                nodes.append(selection)
+            elif selection.name.value == name:
+                return True
+    return False
+
+
+def _result(envelope: Envelope, info: Info) -> Any:
+    is_text = str(info.return_type) in ("String", "String!")
+    return envelope.text if is_text and envelope.result is not None else envelope.result
+
+
+def _debug(envelope: Envelope, info: Info) -> str:
+    """The prompts are the operator's own."""
+    requests = [{"model": r.model, "messages": r.messages} for r in envelope.requests]
+    return as_json(requests) if info.context.principal.is_root and requests else ""
+
+
+def _from_result_data(envelope: Envelope, info: Info, **_: Any) -> Any:
+    return envelope.result_data.get(info.field_name)
+
+
+ENVELOPE: dict[str, Callable[..., Any]] = {
+    "result": _result,
+    "debug": _debug,
+    "resultData": lambda envelope, _: as_json(envelope.result_data),
+    "tool": lambda envelope, _: as_json(envelope.tool),
+    "previousResult": lambda envelope, _: envelope.previous_result,
+    "contextId": lambda envelope, _: envelope.context_id,
+    "warnings": lambda envelope, _: envelope.warnings,
+    "errors": lambda envelope, _: envelope.errors,
+}
+
+
+async def _cancel_request(_: None, info: Info, **given: str) -> bool:
+    call = info.context
+    with suppress(NotFound):
+        runs = call.services.runs
+        await runs.cancel(await runs.get(call.principal, given["requestId"]))
+    return True
+
+
+async def _put_pathway(_: None, info: Info, **given: Any) -> Json:
+    call = info.context
+    definition = given["pathway"] | {
+        "displayName": given.get("displayName") or given["pathway"].get("displayName")
+    }
+    await call.services.pathways.stored.put(call.principal, *_ownership(given), definition)
+    return {"name": given["name"]}
+
+
+async def _delete_pathway(_: None, info: Info, **given: str) -> bool:
+    call = info.context
+    await call.services.pathways.stored.delete(call.principal, *_ownership(given))
+    return True
+
+
+def _ownership(given: Json) -> tuple[str, str, str, str]:
+    return given["name"], given["userId"], given["secret"], given["key"]
+
+
+MUTATIONS: dict[str, Callable[..., Any]] = {
+    "cancelRequest": _cancel_request,
+    "putPathway": _put_pathway,
+    "deletePathway": _delete_pathway,
+}
+
+
+async def _request_progress(
+    _: None, info: Info, **given: list[str] | None
+) -> AsyncGenerator[Json, None]:
+    call = info.context
+    ids = list(dict.fromkeys(given.get("requestIds") or ()))
+    if not 0 < len(ids) <= MAX_FOLLOWED:
+        raise InvalidRequest(
+            f"requestIds: should name 1 to {MAX_FOLLOWED} requests", field="requestIds"
+        )
+    return _merged([await call.services.runs.get(call.principal, request) for request in ids])
+
+
+async def _merged(logs: list[RunLog]) -> AsyncGenerator[Json, None]:
+    streams = [progress_events(log) for log in logs]
+    reading = {asyncio.ensure_future(anext(stream, None)): stream for stream in streams}
+    try:
+        while reading:
+            for read in (await asyncio.wait(reading, return_when="FIRST_COMPLETED"))[0]:
+                stream = reading.pop(read)
+                if event := read.result():
+                    yield event
+                    reading[asyncio.ensure_future(anext(stream, None))] = stream
+    finally:
+        for read in reading:
+            read.cancel()
+        await asyncio.gather(*reading, return_exceptions=True)
+        for stream in streams:
+            await stream.aclose()

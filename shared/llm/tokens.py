@@ -1,0 +1,74 @@
+"""Fitting text into a number of tokens, as OpenAI's o200k counts them.
+
+A token is at least one byte, so short text never loads the vocabulary, which takes 50 MB.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from semantic_text_splitter import TextSplitter
+
+# Text that averages more characters a token than this is taken not to fit, without counting.
+LONGEST_TOKEN = 16
+PRECISION = 0.03
+CHUNKS_PER_WINDOW = 4
+
+
+def size(text: str) -> int:
+    """In bytes, so never less than its tokens."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def fits(text: str, tokens: int) -> bool:
+    if len(text) > tokens * LONGEST_TOKEN:
+        return False
+    # One character can be several tokens, and is a chunk of its own even then.
+    return size(text) <= tokens or (len(text) > 1 and len(_splitter(tokens).chunks(text)) == 1)
+
+
+def count(text: str) -> int:
+    """Never too few, and at most a few percent too many."""
+    most = size(text)
+    too_few = largest(most, lambda tokens: not fits(text, tokens))
+    return min(most, too_few + 1 + int(too_few * PRECISION))
+
+
+def cut(text: str, tokens: int, *, keep_start: bool) -> str:
+    def part(length: int) -> str:
+        return text[:length] if keep_start else text[len(text) - length :]
+
+    return part(largest(min(len(text), tokens * LONGEST_TOKEN), lambda n: fits(part(n), tokens)))
+
+
+def split(text: str, tokens: int) -> Iterator[str]:
+    """Pieces that fit and join back into the text, cut between the largest units that allow it:
+    paragraphs, lines, sentences, words, characters.
+    """
+    # The splitter slows down on long text without line breaks, so it sees a window at a time.
+    start, window = 0, tokens * LONGEST_TOKEN * CHUNKS_PER_WINDOW
+    while start < len(text):
+        chunks = _splitter(tokens).chunks(text[start : start + window])
+        if start + window < len(text) and len(chunks) > 1:
+            chunks.pop()  # The window ended it, not the text.
+        yield from chunks
+        start += sum(map(len, chunks))
+
+
+def largest(most: int, holds: Callable[[int], bool]) -> int:
+    """The largest number up to `most` that `holds` for, within PRECISION, or else 0."""
+    if most <= 0 or holds(most):
+        return max(most, 0)
+    low, high = 0, most
+    while high - low > max(1, int(low * PRECISION)):
+        middle = (low + high) // 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low
+
+
+@lru_cache(64)
+def _splitter(tokens: int) -> "TextSplitter":
+    from semantic_text_splitter import TextSplitter
+
+    return TextSplitter.from_tiktoken_model("gpt-4o", tokens, trim=False)

@@ -1,0 +1,62 @@
+"""Pathways that talk."""
+
+from shared.pathways.builtin.prompts import built_in, instructed, required
+from shared.pathways.prompt import read_history
+from shared.pathways.run import PathwayRun
+
+HISTORY = [{"role": "", "content": []}]
+REMEMBERED_CHARACTERS = 6000
+TITLE_CHARACTERS = 4000
+
+
+async def chat(run: PathwayRun) -> str:
+    text = required(run, "text")
+    earlier = run.context.get("chatContext") or run.args["chatContext"]
+    answer = await run.prompts(stream=True)
+    transcript = f"{earlier}\nUser: {text}\nYou: {answer}"
+    run.context["chatContext"] = transcript.strip()[-REMEMBERED_CHARACTERS:]
+    return answer
+
+
+async def chat_title(run: PathwayRun) -> str:
+    history = read_history(run.args["chatHistory"], "chatHistory")
+    said = "\n".join([*(m.text for m in history if m.role != "system"), run.args["text"]])
+    return (await run.prompts(text=said.strip()[-TITLE_CHARACTERS:])).strip().strip('"“”')
+
+
+PATHWAYS = {
+    "chat": built_in(
+        "Chats, and remembers the recent turns of each contextId.",
+        {
+            "context": "You are a helpful assistant.{{#if chatContext}} The conversation so "
+            "far:\n\n{{chatContext}}{{/if}}",
+            "prompt": "{{text}}",
+        },
+        chat,
+        input_parameters={"chatContext": ""},
+        use_input_chunking=False,
+        temperature=0.7,
+    ),
+    "chat_title": built_in(
+        "Names a conversation.",
+        instructed(
+            "Give this conversation a title of at most five words, in its own language."
+            "{{#if title}} Its title is now {{toJSON title}}: keep that if it still fits.{{/if}} "
+            "Answer with the title alone."
+        ),
+        chat_title,
+        input_parameters={"chatHistory": HISTORY, "title": "", "model": None},
+        use_input_chunking=False,
+        temperature=0,
+    ),
+    "vision": built_in(
+        "Answers about the images in a conversation.",
+        {
+            "context": "Answer from what the images show. Say so when something cannot be seen.",
+            "messages": ["{{chatHistory}}", {"role": "user", "content": "{{text}}"}],
+        },
+        input_parameters={"chatHistory": HISTORY, "model": None},
+        use_input_chunking=False,
+        timeout=600,
+    ),
+}

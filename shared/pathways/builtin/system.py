@@ -1,0 +1,127 @@
+"""Pathways that need Cortex's own parts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from shared.agents.entities import Entities
+from shared.config import Config
+from shared.config.models import ModelConfig
+from shared.llm.codecs import embeddings
+from shared.llm.conversation import Json
+from shared.llm.events import verbatim
+from shared.llm.routing.router import Receipt, Router
+from shared.pathways.pathway import Pathway, PathwayError
+from shared.pathways.run import PathwayRun
+from shared.pathways.templates import as_json
+from shared.tools.registry import ToolRegistry
+
+
+@dataclass(frozen=True)
+class SystemPathways:
+    config: Config
+    router: Router
+    entities: Entities
+    tools: ToolRegistry
+
+    def all(self) -> dict[str, Pathway]:
+        texts = {"type": "array", "items": {"type": "string"}, "default": []}
+        return {
+            "embeddings": Pathway(
+                description="The vectors of `input`, or of `text`, as JSON.",
+                input_parameters={"input": texts, "model": None},
+                execute=self._embeddings,
+                effect="read",
+            ),
+            "sys_model_metadata": Pathway(
+                description="The models and redirects, as JSON.",
+                input_parameters={"category": ""},
+                execute=self._model_metadata,
+                effect="read",
+            ),
+            "sys_get_entities": Pathway(
+                description="The entities and their tools, as JSON.",
+                execute=self._entities,
+                effect="read",
+            ),
+        }
+
+    async def _embeddings(self, run: PathwayRun) -> str:
+        served = (k for k, m in self.config.served_models.items() if _category(m) == "embeddings")
+        model = (
+            run.args["modelOverride"]
+            or run.pathway.model
+            or run.args["model"]
+            or next(served, None)
+        )
+        if not model:
+            message = "There is no embeddings model. Set a key such as OPENAI_API_KEY, or add one."
+            raise PathwayError(message, status=404, code="model_not_found")
+        request = embeddings.read_request(
+            {"model": model, "input": run.args["input"] or run.args["text"]}
+        )
+        answer = self.router.answer(request, Receipt(replace(run._invocation.caller, models=None)))
+        (body,) = verbatim([event async for batch in answer for event in batch])
+        return as_json(
+            [row["embedding"] for row in sorted(body["data"], key=lambda r: r.get("index", 0))]
+        )
+
+    async def _model_metadata(self, run: PathwayRun) -> str:
+        caller, wanted = run._invocation.caller, run.args["category"]
+        models = [
+            entry
+            for entry in self._described_models()
+            if entry["modelId"] not in self.config.model_redirects
+            and wanted in ("", entry["category"])
+            and caller.may_use(entry["modelId"], entry["emulateOpenAIChatModel"])
+        ]
+        return as_json({"models": models, "redirects": self.config.model_redirects})
+
+    def _described_models(self) -> Iterator[Json]:
+        config = self.config
+        for key, group in config.model_groups.items():
+            if "displayName" in group.metadata:
+                first = self._entry(key) | {"emulateOpenAIChatModel": key, "provider": "cortex"}
+                yield first | {"isModelGroup": True} | group.metadata
+        for key, model in config.served_models.items():
+            # A model in the config is listed once it has a display name.
+            if "displayName" in model.metadata or key not in config.models:
+                yield self._entry(key) | model.metadata
+
+    def _entry(self, key: str) -> Json:
+        member = self.router.directory.members(key)[0]
+        model = member.config
+        return {
+            "modelId": key,
+            "displayName": model.public_name or key,
+            "provider": member.endpoints[0].provider.target.vendor or "cortex",
+            "category": _category(model),
+            "type": model.type,
+            "maxTokenLength": member.window,
+            "maxReturnTokens": model.max_return_tokens,
+            "supportsStreaming": model.supports_streaming,
+            "emulateOpenAIChatModel": model.public_name,
+            **({"isDefault": True} if key == self.config.default_model else {}),
+        }
+
+    async def _entities(self, run: PathwayRun) -> str:
+        views = []
+        for key in self.entities.ids():
+            entity = self.entities.get(key)
+            toolbox = await self.tools.select(entity.tools)
+            run.warnings += toolbox.warnings
+            specs = (tool.spec for tool in toolbox.tools.values())
+            views.append(
+                {
+                    "id": key,
+                    "name": entity.name or key,
+                    "description": entity.description or "",
+                    "isDefault": key == self.entities.default,
+                    "activeTools": [{"name": s.name, "description": s.description} for s in specs],
+                    "secretKeys": [],
+                }
+            )
+        return as_json(views)
+
+
+def _category(model: ModelConfig) -> str:
+    return "embeddings" if model.protocol == embeddings.PROTOCOL else "chat"

@@ -1,0 +1,81 @@
+"""One request for a pathway, and the model calls that it and the pathways it calls make."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+from uuid import uuid4
+
+from shared.errors import InvalidRequest, ModelError
+from shared.llm.conversation import Json, ModelRequest, Reply
+from shared.llm.providers.provider import Batches
+from shared.llm.routing.router import Receipt, Router
+from shared.principal import Principal
+from shared.runs.entries import ModelCall
+
+T = TypeVar("T")
+MAX_CALLS = 20_000
+
+
+class Suspended(BaseException):
+    """An answer is not in the run's log yet. No `except Exception` in a pathway may catch this."""
+
+
+@dataclass
+class Invocation:
+    caller: Principal
+    ask: Callable[[ModelCall], Awaitable[Reply]]
+    context: Json = field(default_factory=dict)
+    id: str = field(default_factory=lambda: str(uuid4()))
+    began_at: float = field(default_factory=time.time)
+    use_cache: bool = True
+    emulated: ModelRequest | None = None  # If the pathway was called as a model.
+    warnings: list[str] = field(default_factory=list)
+    answered: list[tuple[ModelCall, Reply]] = field(default_factory=list)
+    expected: int = 0
+
+    def expect(self, calls: int) -> None:
+        self.expected += calls
+        if self.expected > MAX_CALLS:
+            message = f"text: needs more than {MAX_CALLS} model calls, which is the limit"
+            raise InvalidRequest(message, field="text")
+
+
+async def answer_to(router: Router, caller: Principal, call: ModelCall) -> Batches:
+    # The model was checked against the caller's key when it was chosen.
+    receipt = Receipt(replace(caller, models=None), call.use_cache, call.hedge_after)
+    async with aclosing(router.answer(call.request, receipt)) as batches:
+        async for batch in batches:
+            yield batch
+
+
+def timed_out(seconds: float, what: str) -> ModelError:
+    message = f"{what} had not finished after {seconds:g} s (the pathway's `timeout`)."
+    return ModelError(message, status=504, code="pathway_timeout")
+
+
+async def in_parallel(jobs: Iterable[Callable[[], Awaitable[T]]], limit: int) -> list[T]:
+    """Results in order. The first failure stops the rest; a suspended job does not."""
+    todo = list(jobs)
+    if len(todo) == 1:
+        return [await todo[0]()]
+    queue, results = enumerate(todo), dict[int, T]()
+
+    async def work() -> None:
+        for index, job in queue:
+            with suppress(Suspended):
+                results[index] = await job()
+            await asyncio.sleep(0)  # A recorded answer comes without a pause.
+
+    workers = [asyncio.create_task(work()) for _ in range(min(limit, len(todo)))]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+    if len(results) < len(todo):
+        raise Suspended
+    return [results[index] for index in range(len(todo))]

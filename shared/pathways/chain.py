@@ -1,0 +1,207 @@
+"""A pathway's prompts, run in order over the chunks of its text."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import orjson
+
+from shared.errors import InvalidRequest, ModelError
+from shared.llm import tokens
+from shared.llm.codecs.chat.read_request import read_request
+from shared.llm.conversation import Json, Message, ModelRequest, Options, Reply, Text
+from shared.llm.routing.directory import Model
+from shared.pathways.calls import Invocation, in_parallel
+from shared.pathways.chunks import chunks_of
+from shared.pathways.fitting import measure, prompt_budget, without_oldest
+from shared.pathways.pathway import Pathway
+from shared.pathways.prompt import Prompt, Rendered
+from shared.pathways.templates import Renderer, as_text
+from shared.runs.entries import ModelCall
+
+TEXT, PREVIOUS = "text", "previousResult"
+MARKS = {TEXT: "\ue000", PREVIOUS: "\ue001"}  # Private characters, to count where each goes.
+MIN_CHUNK_TOKENS = 4  # One character can take this many.
+ON_THE_LOOP_CHARACTERS = 20_000
+
+
+@dataclass
+class Chain:
+    invocation: Invocation
+    pathway: Pathway
+    renderer: Renderer
+    model: str
+    members: list[Model]
+    hedge_after: float
+    variables: Json
+    is_last_word: bool  # The last step's reply is what the pathway answers.
+    replies: list[Reply] = field(default_factory=list)  # Of the last step.
+    previous: str = ""
+
+    def __post_init__(self) -> None:
+        ratio = self.variables.get("tokenRatio")
+        is_ratio = isinstance(ratio, int | float) and 0 < ratio <= 1
+        self._budget = prompt_budget(
+            self.pathway, self.members, float(ratio) if is_ratio and ratio else 1
+        )
+
+    async def run(self, prompts: list[Prompt]) -> str:
+        reads_text = [TEXT in self.pathway.variables_in(prompt) for prompt in prompts]
+        text = as_text(self.variables.get(TEXT))
+        chunks = [text]
+        if any(reads_text):
+            split = partial(
+                self._chunks, text, [p for p, r in zip(prompts, reads_text, strict=True) if r]
+            )
+            chunks = (
+                await asyncio.to_thread(split) if len(text) > ON_THE_LOOP_CHARACTERS else split()
+            )
+        apart = self.pathway.use_parallel_chunk_processing
+        widths = [len(chunks) if reads or apart else 1 for reads in reads_text]
+        self.invocation.expect(sum(widths))
+        result, earlier = "", [as_text(self.variables.get(PREVIOUS))] * len(chunks)
+        for number, (prompt, width) in enumerate(zip(prompts, widths, strict=True), 1):
+            is_last = number == len(prompts)
+            asks = (
+                partial(self._ask, prompt, chunk, before, is_last, is_last and width == 1)
+                for chunk, before in zip(chunks[:width], earlier, strict=False)
+            )
+            self.replies = await in_parallel(asks, self.pathway.max_parallel_chunks)
+            said = [reply.message.text for reply in self.replies]
+            self.previous, result = result, self.pathway.join_chunks_with.join(said)
+            earlier = said if apart else [result] * len(chunks)
+            if name := prompt.save_result_to:
+                self.variables[name] = self.invocation.context[name] = result
+        return result
+
+    def _chunks(self, text: str, prompts: list[Prompt]) -> list[str]:
+        pathway = self.pathway
+        most = pathway.input_chunk_size or self._budget
+        if tokens.size(text) <= min(most, *(self._share(p, exactly=False) for p in prompts)):
+            return [text]
+        if not (pathway.use_input_chunking or pathway.manage_token_length):
+            return [text]
+        share = min(self._share(prompt, exactly=True) for prompt in prompts)
+        if share < MIN_CHUNK_TOKENS:
+            raise InvalidRequest(
+                f"The prompt and its other arguments leave no room for `text` in the "
+                f"{self._budget} tokens that '{self.model}' takes (maxTokenLength).",
+                code="context_length_exceeded",
+            )
+        size = max(MIN_CHUNK_TOKENS, min(most, share))
+        if not pathway.use_input_chunking:
+            return [self._cut(text, size, "The text")]
+        chunks = chunks_of(text, size, pathway.input_format)
+        return [chunk for chunk in chunks if not chunk.isspace()] or [""]
+
+    def _share(self, prompt: Prompt, exactly: bool, text: str = MARKS[TEXT]) -> int:
+        """The tokens left for each place where the text or the previous result goes."""
+        rendered = self._render(prompt, text, MARKS[PREVIOUS])
+        heard = set(map(id, rendered.history))
+        own, other = measure([message for message in rendered.messages if id(message) not in heard])
+        places = max(1, sum(map(own.count, MARKS.values())))
+        return (self._budget - other - (tokens.count if exactly else tokens.size)(own)) // places
+
+    def _cut(self, text: str, size: int, what: str) -> str:
+        keep_start = self.pathway.truncate_from_front
+        kept = tokens.cut(text, size, keep_start=keep_start)
+        if len(kept) < len(text):
+            end = "start" if keep_start else "end"
+            self.invocation.warnings.append(
+                f"{what} was too long for the model, so only its {end} was used."
+            )
+        return kept
+
+    def _render(self, prompt: Prompt, text: str, previous: str) -> Rendered:
+        variables = self.variables | {TEXT: text, PREVIOUS: previous}
+        rendered = prompt.render(self.renderer, variables)
+        if system := self.renderer.fill(self.pathway.system_prompt or "", variables):
+            rendered.messages.insert(0, Message("system", [Text(system)]))
+        return rendered
+
+    def _messages(self, prompt: Prompt, text: str, previous: str) -> list[Message]:
+        manages = self.pathway.manage_token_length
+        reads_previous = previous and PREVIOUS in self.pathway.variables_in(prompt)
+        if manages and reads_previous and tokens.size(previous) > self._share(prompt, False, text):
+            previous = self._cut(previous, self._share(prompt, True, text), "A step's result")
+        rendered = self._render(prompt, text, previous)
+        messages = rendered.messages
+        if manages and rendered.history:
+            messages = without_oldest(messages, rendered.history, self._budget)
+            if gone := len(rendered.messages) - len(messages):
+                self.invocation.warnings.append(
+                    f"The {gone} oldest messages were left out, to fit the model."
+                )
+        if all(message.role == "system" for message in messages):
+            wanted = sorted(self.pathway.variables_in(prompt) & self.pathway.parameters.keys())
+            names = " or ".join(wanted) or TEXT
+            raise InvalidRequest(f"{names}: is empty, so there is nothing to ask", field=names)
+        return messages
+
+    async def _ask(
+        self, prompt: Prompt, text: str, previous: str, is_last: bool, is_alone: bool
+    ) -> Reply:
+        invocation, pathway = self.invocation, self.pathway
+        is_answer = is_alone and self.is_last_word
+        request = self._request(self._messages(prompt, text, previous), is_last)
+        request.stream = is_answer and bool(self.variables.get("stream"))
+        use_cache = pathway.enable_cache
+        if use_cache is None and request.options.temperature == 0:
+            use_cache = True
+        call = ModelCall(
+            request,
+            pathway.timeout,
+            invocation.use_cache and use_cache,
+            self.hedge_after,
+            is_answer,
+        )
+        reply = await invocation.ask(call)
+        invocation.answered.append((call, reply))
+        if is_answer and invocation.emulated:
+            return reply  # Its protocol has a way to say each of these.
+        if reply.message.refusal or reply.finish == "content_filter":
+            cause = reply.message.refusal or "its content filter stopped the answer."
+            raise ModelError(f"The model refused: {cause}", status=422, code="model_refused")
+        if reply.finish == "length":
+            invocation.warnings.append(
+                "An answer was cut short by the model's limit (maxReturnTokens)."
+            )
+        return reply
+
+    def _request(self, messages: list[Message], is_last: bool) -> ModelRequest:
+        """Tools and the answer's format belong to the last step, as do a model caller's options."""
+        pathway, given = self.pathway, self.variables
+        options = Options(
+            max_tokens=given.get("max_tokens") or pathway.max_return_tokens,
+            temperature=given.get("temperature"),
+            reasoning_effort=given.get("reasoningEffort") or pathway.reasoning_effort,
+        )
+        request = ModelRequest(self.model, messages, options=options)
+        if not is_last:
+            return request
+        shape = _tools_among(given) or pathway.request_shape
+        request.tools, request.tool_choice = shape.tools, shape.tool_choice
+        options.output = pathway.request_shape.options.output
+        if asked := self.invocation.emulated:
+            stated = {
+                n: v for n in Options.__slots__ if (v := getattr(asked.options, n)) is not None
+            }
+            request.options = replace(options, **stated)
+            request.tools = request.tools + asked.tools
+            request.tool_choice = asked.tool_choice or request.tool_choice
+        return request
+
+
+def _tools_among(arguments: Json) -> ModelRequest | None:
+    """`tools` and `tool_choice` as arguments, which GraphQL carries as JSON text."""
+    if not arguments.get("tools"):
+        return None
+    body: Json = {"messages": [{"role": "user", "content": ""}]}
+    for name in ("tools", "tool_choice"):
+        value = arguments.get(name)
+        try:
+            is_json = isinstance(value, str) and value.lstrip()[:1] in ("[", "{")
+            body[name] = orjson.loads(str(value)) if is_json else value or None
+        except orjson.JSONDecodeError as error:
+            raise InvalidRequest(f"{name}: is not valid JSON: {error}", field=name) from None
+    return read_request(body)

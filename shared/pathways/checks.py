@@ -1,0 +1,99 @@
+"""What is wrong, or has no effect, in a pathway among the others."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from shared.config import Config
+from shared.config.diagnosis import keys_of
+from shared.config.models import AGENT_MODEL
+from shared.pathways.pathway import Pathway
+from shared.pathways.prompt import Prompt
+from shared.pathways.sdl import FIXED, schema_of, sdl_of, type_names
+from shared.validation import FieldPath, did_you_mean, nearest
+
+Finding = tuple[FieldPath, str]
+FIXED_TYPES = {
+    *re.findall(r"(?:input|type|scalar) (\w+)", FIXED),
+    "String",
+    "Int",
+    "Float",
+    "Boolean",
+    "ID",
+}
+FIXED_MUTATIONS = re.findall(r"^  (\w+)\(", FIXED, re.MULTILINE)
+ENGINE_VARIABLES = {"previousResult", "messages", "chatHistory"}
+MEDIA = ("response_modalities", "aspectRatio", "aspect_ratio", "image_size", "fileHashes")
+ELSEWHERE = {
+    "restStreaming": "it is a setting of a model",
+    "geminiSafetySettings": "put `safetySettings` in the model's `params`",
+    **dict.fromkeys(MEDIA, "Cortex has no media models or stored files"),
+}
+
+
+def mistakes_in(
+    pathway: Pathway, others: Mapping[str, Pathway], config: Config
+) -> Iterator[Finding]:
+    taken = FIXED_TYPES.union(*map(type_names, others.values()))
+    for name in set(type_names(pathway)) & taken if not pathway.type_def else ():
+        yield ("objName",), f"the GraphQL type '{name}' is taken. Set `objName` to another"
+    if pathway.is_mutation and pathway.name in FIXED_MUTATIONS:
+        yield ("isMutation",), f"'{pathway.name}' is one of Cortex's own mutations"
+    for key, own in (
+        ("emulateOpenAIChatModel", pathway.chat_model_name),
+        ("emulateOpenAICompletionModel", pathway.completion_model_name),
+    ):
+        rivals = (n for p in others.values() for n in (p.chat_model_name, p.completion_model_name))
+        if own and (own == AGENT_MODEL or own in rivals or config.knows_model(own)):
+            yield (key,), f"'{own}' is already the name of a model"
+    tools = {d.function.name.lower() for p in others.values() for d in p.tool_definition}
+    for index, definition in enumerate(pathway.tool_definition):
+        if (name := definition.function.name).lower() in tools:
+            yield ("toolDefinition", index), f"'{name}' is already the name of a tool"
+
+
+def schema_mistake(pathway: Pathway, others: Mapping[str, Pathway]) -> str | None:
+    """Building a schema takes a while, so only types that the author wrote are tried."""
+    declared = pathway.parameters.values()
+    has_objects = any(
+        "[" in p.graphql_type and (p.schema.get("default") or "objType" in str(p.schema))
+        for p in declared
+    )
+    if not (pathway.type_def or has_objects):
+        return None
+    from graphql import assert_valid_schema
+
+    try:
+        sdl_of(pathway)
+        schema = schema_of([*others.values(), pathway], checked=True)
+        assert_valid_schema(schema)
+    except Exception as error:
+        return f"makes no valid GraphQL: {str(error).splitlines()[0]}"
+    roots = filter(None, (schema.query_type, schema.mutation_type))
+    if not any(pathway.name in root.fields for root in roots):
+        return f"should add the field '{pathway.name}' to Query or Mutation"
+    return None
+
+
+def warnings_in(pathway: Pathway, config: Config) -> Iterator[Finding]:
+    if pathway.model and not config.knows_model(pathway.model):
+        fix = did_you_mean(pathway.model, config.model_names)
+        yield ("model",), f"there is no model '{pathway.model}', so calls will fail.{fix}"
+    if pathway.enable_graphql_cache and pathway.temperature:
+        yield ("enableGraphqlCache",), "has no effect unless `temperature` is 0"
+    used = set[str]().union(*map(pathway.variables_in, pathway.prompt))
+    for key in (pathway.model_extra or {}).keys() - used:
+        meant = nearest(key, keys_of(Pathway))
+        if key in ELSEWHERE:
+            yield (key,), f"has no effect: {ELSEWHERE[key]}"
+        elif meant or not pathway.has_code:
+            fix = f" Did you mean '{meant}'?" if meant else ""
+            yield (key,), f"is not a setting, and no template reads it.{fix}"
+    for index, prompt in enumerate(pathway.prompt):
+        for key in prompt.model_extra or ():
+            yield ("prompt", index, key), f"is not a setting.{did_you_mean(key, keys_of(Prompt))}"
+    known = {*pathway.parameters, *pathway.constants, *config.entity_constants, *ENGINE_VARIABLES}
+    known |= {prompt.save_result_to or "" for prompt in pathway.prompt}
+    for name in sorted(used - known) if not (pathway.has_code or pathway.tool_definition) else ():
+        if not name.startswith("memory"):
+            fix = did_you_mean(name, known) or " Add it to `inputParameters`."
+            yield ("prompt",), f"{{{{{name}}}}} is empty unless a saved context holds it.{fix}"

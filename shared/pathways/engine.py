@@ -1,0 +1,87 @@
+"""Running a pathway for a caller: what is checked first, and what is kept after."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from shared.errors import Forbidden
+from shared.llm.conversation import Json, Reply
+from shared.llm.events import collect
+from shared.pathways.calls import Invocation, answer_to, timed_out
+from shared.pathways.contexts import Contexts
+from shared.pathways.envelope import Envelope
+from shared.pathways.parameters import accepted
+from shared.pathways.pathway import Pathway
+from shared.pathways.run import PathwayRun, Surroundings
+from shared.principal import Principal
+from shared.runs.entries import ModelCall, PathwayTask
+
+logger = logging.getLogger("cortex.pathways")
+
+
+@dataclass(frozen=True)
+class Engine:
+    surroundings: Surroundings
+    contexts: Contexts
+
+    async def admit(
+        self, caller: Principal, pathway: Pathway, given: Mapping[str, Any], use_cache: bool = True
+    ) -> PathwayTask:
+        names = f"pathway/{pathway.name}", pathway.chat_model_name, pathway.completion_model_name
+        if not caller.may_use(*names):
+            message = f"This key may not use '{names[0]}'. Its operator can add that to its models."
+            raise Forbidden(message, code="pathway_not_allowed")
+        arguments = accepted(pathway.parameters, given)
+        for name in ("model", "modelOverride"):
+            # The pathway's own model is the operator's choice, so the key's list does not apply.
+            chosen = arguments.get(name)
+            if chosen and chosen != pathway.parameters[name].schema.get("default"):
+                self.surroundings.router.members_for(caller, str(chosen))
+        context = await self.contexts.load(caller, arguments) if arguments.get("contextId") else {}
+        arguments["contextId"] = arguments.get("contextId") or str(uuid4())
+        return PathwayTask(
+            pathway=pathway.name, arguments=arguments, context=context, use_cache=use_cache
+        )
+
+    async def run(
+        self, caller: Principal, pathway: Pathway, task: PathwayTask, **graphql: Any
+    ) -> Envelope:
+        """In this process, within the pathway's time-out."""
+        invocation = Invocation(caller, partial(self.ask, caller))
+        return await self.perform(
+            invocation, pathway, task, asyncio.timeout(pathway.timeout), **graphql
+        )
+
+    async def ask(self, caller: Principal, call: ModelCall) -> Reply:
+        batches = answer_to(self.surroundings.router, caller, call)
+        return collect([event async for batch in batches for event in batch])
+
+    async def perform(
+        self,
+        invocation: Invocation,
+        pathway: Pathway,
+        task: PathwayTask,
+        deadline: asyncio.Timeout,
+        **graphql: Any,
+    ) -> Envelope:
+        began = time.monotonic()
+        invocation.context, invocation.use_cache = deepcopy(task.context), task.use_cache
+        arguments: Json = deepcopy(task.arguments) if pathway.has_code else task.arguments
+        run = PathwayRun(self.surroundings, invocation, pathway, arguments)
+        try:
+            async with deadline:
+                result = await run._result(**graphql)
+        except TimeoutError:
+            raise timed_out(pathway.timeout, f"'{pathway.name}'") from None
+        envelope = Envelope.of(run, invocation, result)
+        await self.contexts.save(invocation.caller, task.arguments, task.context, run.context)
+        if not pathway.request_logging_disabled:
+            seconds, calls = time.monotonic() - began, len(invocation.answered)
+            logger.debug("'%s' took %.2f s and %d model calls.", pathway.name, seconds, calls)
+        return envelope

@@ -1,0 +1,3 @@
+prompt: "{{greeting}} {{text}}"
+greeting: File
+inputParameters: {kept: 1}
