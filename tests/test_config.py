@@ -236,6 +236,9 @@ async def test_the_docs_name_every_variable_and_their_examples_load(tmp_path):
         data = YamlReader(typ="safe").load(example)
         environ |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "k")
         config = load_config(data, environ=environ | {"CORTEX_DATA_DIR": str(tmp_path)})
+        if any(model.function for model in config.models.values()):
+            assert config.warnings == ()  # The function is the reader's own.
+            continue
         services = compose(config, NoScheduler())
         await services.close()
         assert services.warnings() == []

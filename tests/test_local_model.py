@@ -50,6 +50,21 @@ def test_with_no_key_and_no_config_an_answer_streams(cortex, model):
     assert "very small model" in " ".join(cortex.process.output.split())
 
 
+def test_the_first_requests_that_the_manual_shows_are_answered(cortex):
+    manual = (ROOT / "docs" / "pathways.md").read_text()
+    lines = re.findall(r"^curl localhost:4000/(?:rest/summary|graphql).*?'$", manual, re.M | re.S)
+
+    by_rest, by_graphql = (
+        subprocess.check_output(
+            line.replace("4000", str(cortex.port)) + " -sf", shell=True, text=True
+        )
+        for line in lines
+    )
+
+    assert len(by_rest) > 10
+    assert len(json.loads(by_graphql)["data"]["summary"]["result"]) > 10
+
+
 def test_json_follows_its_schema(cortex):
     reply = ask(
         cortex,
@@ -101,18 +116,3 @@ def test_a_model_that_cannot_be_loaded_says_why(tmp_path):
         pytest.raises(openai.InternalServerError, match=r"there is no folder \./weights"),
     ):
         ask(cortex)
-
-
-def test_the_first_requests_that_the_manual_shows_are_answered(cortex):
-    manual = (ROOT / "docs" / "pathways.md").read_text()
-    lines = re.findall(r"^curl localhost:4000/(?:rest/summary|graphql).*?'$", manual, re.M | re.S)
-
-    by_rest, by_graphql = (
-        subprocess.check_output(
-            line.replace("4000", str(cortex.port)) + " -sf", shell=True, text=True
-        )
-        for line in lines
-    )
-
-    assert len(by_rest) > 10
-    assert len(json.loads(by_graphql)["data"]["summary"]["result"]) > 10

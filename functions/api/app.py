@@ -27,7 +27,6 @@ FUNCTION_ROUTES = {
     "v1": "v1/{*path}",
     "rest": "rest/{*path}",
     "graphql": "graphql",
-    "openapi": "openapi.json",
     "healthcheck": "healthcheck",
 }
 

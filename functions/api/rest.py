@@ -1,7 +1,5 @@
 """`POST /rest/{name}`, and the OpenAPI document that describes it."""
 
-from importlib.metadata import version
-
 from starlette.responses import Response
 
 from functions.api.call import Call, Routes
@@ -52,14 +50,15 @@ async def run_pathway(call: Call) -> Response:
     return Response(envelope.text, headers=headers, media_type=kind)
 
 
-@route("GET", "/openapi.json")
+@route("GET", "/openapi.json")  # Under Functions, the worker takes this path for itself.
+@route("GET", "/rest/openapi.json")
 async def openapi(call: Call) -> Response:
     call.check_rest()
     pathways = call.services.pathways.catalog.pathways.values()
     return JsonResponse(
         {
             "openapi": "3.1.0",
-            "info": {"title": "Cortex pathways", "version": version("cortex-control-plane")},
+            "info": {"title": "Cortex pathways", "version": "1"},
             "paths": {
                 f"/rest/{p.name}": {"post": _operation(p)} for p in pathways if not p.is_emulation
             },

@@ -11,8 +11,6 @@ from shared.runs.answer import Speech
 from shared.runs.entries import Created, Ended, Entry, ModelAnswered
 from shared.runs.log import RunLog
 
-NEARLY_DONE = 0.99  # Clients take 1 for the end.
-
 
 async def progress_events(log: RunLog) -> AsyncGenerator[Json, None]:
     """From the start, however late the reader comes."""
@@ -46,9 +44,8 @@ class _Telling:
                 return self.event(0)
             case ModelAnswered() if entry.expected and not self._speech.step:
                 self._answered += 1
-                if self._answered < entry.expected:
-                    share = min(self._answered / entry.expected, NEARLY_DONE)
-                    self._progress = max(self._progress, share)
+                if self._answered < entry.expected:  # Clients take 1 for the end.
+                    self._progress = max(self._progress, self._answered / entry.expected)
                     return self.event(self._progress)
             case Ended():
                 return self._ending(entry)

@@ -101,9 +101,7 @@ def test_a_tools_trouble_goes_back_to_the_model(cortex, provider, shop):
     for result, says in zip(results(script), [*expected, "Outcome unknown"], strict=True):
         assert says in result
     assert (run["output"], calls_in(shop.ledger, key)) == ("Sorry.", [f"charge {key}"])
-    assert run["warnings"] == [
-        "Outcome unknown: the tool call at step main/1/5 may have taken effect."
-    ]
+    assert run["warnings"] == ["Outcome unknown: the call at step main/1/5 may have taken effect."]
 
 
 def test_an_entity_cannot_call_a_tool_that_it_was_not_given(cortex, provider, shop):

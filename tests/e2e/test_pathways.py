@@ -148,7 +148,7 @@ def test_another_tenants_request_is_not_found_and_not_cancelled(cortex, provider
 
 def test_the_explorer_and_the_openapi_document_are_served(cortex):
     page = cortex.http.get("/graphql", headers={"accept": "text/html", "authorization": ""})
-    operation = cortex.http.get("/openapi.json").json()["paths"]["/rest/localize"]["post"]
+    operation = cortex.http.get("/rest/openapi.json").json()["paths"]["/rest/localize"]["post"]
 
     assert ("<title>Cortex GraphQL" in page.text, "//" in page.text) == (True, False)
     properties = operation["requestBody"]["content"]["application/json"]["schema"]["properties"]

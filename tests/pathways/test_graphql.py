@@ -38,7 +38,9 @@ def test_the_must_audits_of_graphql_http_pass(cortex):
 
     assert report["must"] > 10
     # Apollo, which existing clients know, answers a request that cannot run with 400 too.
-    assert [name for name in report["failed"] if not re.match("SHOULD use.* 200 on", name)] == []
+    assert [
+        name for name in report["failed"] if not re.match("SHOULD use.* 200 .*failure", name)
+    ] == []
 
 
 def test_graphql_ws_follows_a_job_live_and_late(cortex, provider):
