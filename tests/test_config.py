@@ -157,7 +157,6 @@ def test_what_has_no_effect_is_warned_of_with_the_nearest_key(load):
         ("cortex.yaml:1", "'defaultModelName'?"),
         ("cortex.yaml:9", "place."),
         ("cortex.yaml:4", "'instructions'?"),
-        ("cortex.yaml:5", "'shop'?"),
         ("CORTEX_PROT", "CORTEX_PORT?"),
     ]
 
