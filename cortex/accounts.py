@@ -3,12 +3,12 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option, Typer
 
+from cortex.offline import show
 from cortex.options import AsJson, ConfigFile
 from shared.config import load_config
 from shared.errors import InvalidRequest
@@ -29,6 +29,7 @@ Name = Annotated[str | None, Option(help="What the key is for.")]
 Role = Annotated[str | None, Option(help="operator, service or user. A new key is a service's.")]
 User = Annotated[str | None, Option(help="The user that it is for.")]
 Models = Annotated[str | None, Option(help="Comma-separated names; * is a wildcard.")]
+Tools = Annotated[str | None, Option(help="What the entities that it creates may use.")]
 Expires = Annotated[str | None, Option(help="A date or time, such as 2030-01-31.")]
 Rate = Annotated[str | None, Option(help="Requests a minute.")]
 Dollars = Annotated[str | None, Option(help="A budget in US dollars.")]
@@ -39,6 +40,7 @@ KEY_COLUMNS = (
     "role",
     "user",
     "models",
+    "tools",
     "requests_per_minute",
     "budget",
     "expires_at",
@@ -53,6 +55,7 @@ def create(
     role: Role = None,
     user: User = None,
     models: Models = None,
+    tools: Tools = None,
     expires: Expires = None,
     rate: Rate = None,
     daily: Dollars = None,
@@ -67,6 +70,7 @@ def create(
         role=role,
         user=user,
         models=models,
+        tools=tools,
         expires_at=expires,
         requests_per_minute=rate,
     )
@@ -82,7 +86,7 @@ def create(
 @keys.command("list")
 def list_keys(tenant: AnyTenant = None, as_json: AsJson = False, config: ConfigFile = None) -> None:
     """List keys, without their secrets."""
-    _show(
+    show(
         _with_accounts(config, lambda accounts: accounts.keys.all(OPERATOR, tenant)),
         as_json,
         KEY_COLUMNS,
@@ -96,6 +100,7 @@ def edit(
     role: Role = None,
     user: User = None,
     models: Models = None,
+    tools: Tools = None,
     expires: Expires = None,
     rate: Rate = None,
     daily: Dollars = None,
@@ -105,7 +110,13 @@ def edit(
 ) -> None:
     """Change a key. The value `none` removes a limit. A running server follows within 30 s."""
     fields = _fields(
-        name=name, role=role, user=user, models=models, expires_at=expires, requests_per_minute=rate
+        name=name,
+        role=role,
+        user=user,
+        models=models,
+        tools=tools,
+        expires_at=expires,
+        requests_per_minute=rate,
     )
 
     async def change(accounts: "Accounts") -> Json:
@@ -115,7 +126,7 @@ def edit(
             ) | amounts
         return await accounts.keys.edit(OPERATOR, key_id, fields)
 
-    _show([_with_accounts(config, change)], as_json, KEY_COLUMNS)
+    show([_with_accounts(config, change)], as_json, KEY_COLUMNS)
 
 
 @keys.command()
@@ -135,15 +146,13 @@ def set_budget(
 ) -> None:
     """Replace a tenant's or a user's budget. Without an amount, remove it."""
     fields = _fields(tenant=tenant, user=user, daily=daily, monthly=monthly)
-    _show([_with_accounts(config, lambda accounts: accounts.budgets.set(OPERATOR, fields))], False)
+    show([_with_accounts(config, lambda accounts: accounts.budgets.set(OPERATOR, fields))], False)
 
 
 @budgets.command("list")
 def list_budgets(tenant: Tenant = None, as_json: AsJson = False, config: ConfigFile = None) -> None:
     """List a tenant's budgets, with what has been spent."""
-    _show(
-        _with_accounts(config, lambda accounts: accounts.budget_report(OPERATOR, tenant)), as_json
-    )
+    show(_with_accounts(config, lambda accounts: accounts.budget_report(OPERATOR, tenant)), as_json)
 
 
 def usage(
@@ -168,7 +177,7 @@ def usage(
         "to": last,
     }
     given = {name: value for name, value in query.items() if value is not None}
-    _show(
+    show(
         _with_accounts(config, lambda accounts: accounts.usage_report(OPERATOR, given))["data"],
         as_json,
     )
@@ -194,7 +203,7 @@ def _fields(**given: str | None) -> Json:
         "monthly": float,
         "requests_per_minute": int,
     }
-    readers["models"] = lambda names: [name.strip() for name in names.split(",")]
+    readers["models"] = readers["tools"] = lambda names: [name.strip() for name in names.split(",")]
     fields = {}
     for name, text in given.items():
         try:
@@ -203,33 +212,3 @@ def _fields(**given: str | None) -> Json:
         except ValueError:
             raise InvalidRequest(f"{name}: should be a number, or none") from None
     return fields
-
-
-def _show(rows: list[Json], as_json: bool, columns: tuple[str, ...] = ()) -> None:
-    if as_json or not rows:
-        print(json.dumps(rows) if as_json else "There are none.")
-        return
-    shown = [name for name in columns or rows[0] if any(row[name] is not None for row in rows)]
-    table = [shown, *([_cell(name, row[name]) for name in shown] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for line in table:
-        print(
-            "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
-        )
-
-
-def _cell(name: str, value: Any) -> str:
-    match value:
-        case None:
-            return "-"
-        case int() | float() if name.endswith("_at"):
-            return f"{datetime.fromtimestamp(min(max(value, 0), 2e11), UTC):%Y-%m-%d %H:%M}"
-        case float():
-            return f"{value:.6f}".rstrip("0").rstrip(".")
-        case list():
-            return ",".join(_cell(name, item) for item in value)
-        case dict():
-            return ", ".join(f"{_cell(k, v)} {k}" for k, v in value.items() if v is not None)
-        case _:
-            text = str(value)  # A user's name comes from a caller, and must not steer the terminal.
-            return text if text.isprintable() else repr(text)

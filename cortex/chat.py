@@ -1,23 +1,31 @@
-"""`cortex chat`: a terminal client that streams."""
+"""`cortex chat`: a terminal client that streams, shows an agent's tools, and asks for approvals."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import httpx
 import orjson
 
+from cortex.offline import printable
 from shared.errors import CortexError
 from shared.llm.conversation import Json
+from shared.principal import AGENT_MODEL
 from shared.sse import SseReader
+
+SHOWN_CHARACTERS = 120
 
 
 @dataclass
 class Chat:
     client: httpx.Client
-    fields: Json
+    model: str
+    fields: Json  # Of a run.
     history: list[Json] = field(default_factory=list)
+    _is_mid_line: bool = False
 
     def converse(self) -> None:
         """Ctrl-C stops an answer, and Ctrl-D or an empty Ctrl-C leaves."""
@@ -25,7 +33,7 @@ class Chat:
         if interactive:
             with suppress(ImportError):
                 import readline  # noqa: F401  Gives input() its line editing.
-            print(f"Talking to {self.fields['model']}. Ctrl-C stops an answer; Ctrl-D leaves.")
+            print(f"Talking to {self.model}. Ctrl-C stops an answer; Ctrl-D leaves.")
         while True:
             try:
                 text = input("> " if interactive else "")
@@ -42,11 +50,13 @@ class Chat:
                 print(error, file=sys.stderr)
 
     def say(self, text: str) -> None:
-        messages, answer = [*self.history, {"role": "user", "content": text}], ""
+        messages = [*self.history, {"role": "user", "content": text}]
         try:
-            for piece in self._stream(messages):
-                answer += piece
-                print(piece, end="", flush=True)
+            answer = (
+                self._ask_agent(messages)
+                if self.model == AGENT_MODEL
+                else self._ask_model(messages)
+            )
         except httpx.ConnectError:
             raise CortexError(
                 f"Nothing answers at {self.client.base_url}. Start it with `cortex serve`."
@@ -54,33 +64,101 @@ class Chat:
         except httpx.HTTPError as error:
             raise CortexError(f"The connection failed: {error}") from None
         finally:
-            if answer:
-                print()
+            self._end_line()
         self.history = [*messages, {"role": "assistant", "content": answer}]
 
-    def _stream(self, messages: list[Json]) -> Iterator[str]:
-        body = self.fields | {"messages": messages, "stream": True}
-        with self.client.stream("POST", "/v1/chat/completions", json=body) as response:
-            if response.is_error:
-                raise CortexError(_complaint(response))
-            reader = SseReader()
-            try:
-                for data in (d for chunk in response.iter_bytes() for d in reader.feed(chunk)):
-                    if data == b"[DONE]":
-                        return
-                    if "error" in (event := orjson.loads(data)):
-                        raise CortexError(event["error"]["message"])
-                    for choice in event["choices"]:
-                        yield choice.get("delta", {}).get("content") or ""
-            except KeyboardInterrupt:
-                if run := response.headers.get("x-cortex-run-id"):  # Leaving would not stop it.
-                    self.client.post(f"/v1/runs/{run}/cancel")
-                raise
+    def _ask_model(self, messages: list[Json]) -> str:
+        answer, body = "", {"model": self.model, "messages": messages, "stream": True}
+        for data in self._events("POST", "/v1/chat/completions", json=body):
+            if data == b"[DONE]":
+                return answer
+            if "error" in (event := orjson.loads(data)):
+                raise CortexError(event["error"]["message"])
+            for choice in event["choices"]:
+                answer += self._print(choice.get("delta", {}).get("content") or "")
         raise CortexError("The answer broke off.")
 
+    def _ask_agent(self, messages: list[Json]) -> str:
+        run = "/v1/runs/" + self._post("/v1/runs", self.fields | {"input": messages})["id"]
+        try:
+            for event in map(orjson.loads, self._events("GET", f"{run}/events")):
+                if event["type"] == "run.completed":
+                    return str(event["output"])
+                self._tell(run, event)
+        except KeyboardInterrupt:
+            self.client.post(f"{run}/cancel")  # Leaving would not stop it.
+            raise
+        raise CortexError(f"The answer broke off. See {run}.")
 
-def _complaint(response: httpx.Response) -> str:
+    def _tell(self, run: str, event: Json) -> None:
+        match event:
+            case {"type": "text.delta"}:
+                self._print(event["text"])
+            case {"type": "model.finished"}:
+                self._end_line()
+            case {"type": "model.restarted"}:
+                self._note("The model begins its answer again.")
+            case {"type": "tool.started"}:
+                self._note(f"{event['tool']} {event['arguments']}"[:SHOWN_CHARACTERS])
+            case {"type": "tool.finished", "outcome": "ok"}:
+                self._note(f"{event['tool']}: done")
+            case {"type": "tool.finished"}:
+                self._note(f"{event['tool']}: {event['result']}"[:SHOWN_CHARACTERS])
+            case {"type": "run.warning"}:
+                self._note(event["message"])
+            case {"type": "pending.created", "pending": {"kind": "approval"}}:
+                self._approve(run, event["pending"])
+            case {"type": "run.cancelled"}:
+                raise CortexError("The run was cancelled.")
+            case {"type": "run.failed" | "error"}:
+                raise CortexError(event["error"]["message"])
+
+    def _approve(self, run: str, pending: Json) -> None:
+        self._note(
+            f"{pending['tool']} needs approval:\n"
+            f"{json.dumps(pending['arguments'], indent=2, ensure_ascii=False)}"
+        )
+        print("Allow it? y for yes, or else say why not: ", end="", file=sys.stderr, flush=True)
+        if not (said := sys.stdin.readline()):
+            raise CortexError(f"\nThe run waits for POST {run}/pending/{pending['id']}.")
+        reason = "" if said.strip().lower() in ("y", "yes", "n", "no") else said.strip()
+        try:
+            self._post(
+                f"{run}/pending/{pending['id']}",
+                {"approved": said.strip().lower() in ("y", "yes"), "reason": reason},
+            )
+        except CortexError as error:  # It is an operator's, or someone else was first.
+            self._note(error.message)
+
+    def _post(self, path: str, body: Json) -> Any:
+        return _checked(self.client.post(path, json=body)).json()
+
+    def _events(self, method: str, path: str, **options: Any) -> Iterator[bytes]:
+        reader = SseReader()
+        with self.client.stream(method, path, **options) as response:
+            for chunk in _checked(response).iter_bytes():
+                yield from reader.feed(chunk)
+
+    def _print(self, text: str) -> str:
+        print(printable(text), end="", flush=True)
+        self._is_mid_line |= bool(text)
+        return text
+
+    def _note(self, text: str) -> None:
+        self._end_line()
+        print(f"· {printable(text)}", file=sys.stderr, flush=True)
+
+    def _end_line(self) -> None:
+        if self._is_mid_line:
+            print(flush=True)
+        self._is_mid_line = False
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if not response.is_error:
+        return response
     try:
-        return str(orjson.loads(response.read())["error"]["message"])
+        complaint = str(orjson.loads(response.read())["error"]["message"])
     except (ValueError, LookupError, TypeError):
-        return f"{response.url} answered with status {response.status_code}. Is it a Cortex?"
+        complaint = f"{response.url} answered with status {response.status_code}. Is it a Cortex?"
+    raise CortexError(complaint)

@@ -9,11 +9,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from cortex import accounts, embed
+from cortex import accounts, embed, runs
 from cortex.options import ConfigFile
 from shared.config import load_config
-from shared.config.models import AGENT_MODEL
 from shared.errors import ConfigError, CortexError
+from shared.principal import AGENT_MODEL
 
 app = Typer(
     help="Cortex: models and durable agents behind the API your client already speaks.",
@@ -23,6 +23,7 @@ app = Typer(
 )
 app.add_typer(accounts.keys, name="keys")
 app.add_typer(accounts.budgets, name="budgets")
+app.add_typer(runs.runs, name="runs")
 app.command()(accounts.usage)
 
 
@@ -57,6 +58,9 @@ def chat(
     message: Annotated[str | None, Argument(help="Say this and leave.")] = None,
     model: Annotated[str, Option(help="The model to talk to.")] = AGENT_MODEL,
     entity: Annotated[str | None, Option(help="The entity that answers as cortex-agent.")] = None,
+    thread: Annotated[
+        str | None, Option(help="Keep the conversation on the server, under this name.")
+    ] = None,
     url: Annotated[str | None, Option(envvar="CORTEX_URL", help="Default: this machine's.")] = None,
     config: ConfigFile = None,
 ) -> None:
@@ -66,8 +70,10 @@ def chat(
     from cortex.chat import Chat
     from cortex.report import local_url
 
-    if entity and model != AGENT_MODEL:
-        raise CortexError(f"--entity applies only to {AGENT_MODEL}.")
+    if model.startswith(f"{AGENT_MODEL}/"):
+        model, _, entity = model.partition("/")
+    if (entity or thread) and model != AGENT_MODEL:
+        raise CortexError(f"--entity and --thread apply only to {AGENT_MODEL}.")
     key = os.environ.get("CORTEX_API_KEY", "").partition(",")[0].strip()
     if not url:
         try:
@@ -83,7 +89,7 @@ def chat(
     headers = {"authorization": f"Bearer {key}"} if key else {}
     base_url, timeout = url.rstrip("/").removesuffix("/v1"), httpx.Timeout(None, connect=10)
     with httpx.Client(base_url=base_url, headers=headers, timeout=timeout) as client:
-        conversation = Chat(client, {"model": model} | ({"entityId": entity} if entity else {}))
+        conversation = Chat(client, model, {"entity": entity, "thread": thread})
         if message:
             conversation.say(message)
         else:

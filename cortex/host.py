@@ -15,7 +15,6 @@ from functions.durable_scheduler import DurableScheduler
 from orchestrators import ACTIVITIES, ORCHESTRATORS
 from shared.config import Config
 from shared.errors import ConfigError, CortexError, Unavailable
-from shared.runs.sweep import sweep
 from shared.services import Services
 from shared.storage.store import sole_host
 
@@ -72,7 +71,7 @@ class Host:
             stack.callback(worker.refuse_new_work)
             worker.start(ORCHESTRATORS, {a.__name__: partial(a, services) for a in ACTIVITIES})
             try:
-                await sweep(services.runs, self.config.lease_seconds, restart=True)
+                await services.sweep(restart=True)
             except Unavailable as error:
                 raise ConfigError(f"The store cannot be used. {error}") from None
             services.router.directory.warm_up()
@@ -83,11 +82,10 @@ class Host:
     async def _live(self, services: Services, started: AsyncExitStack) -> None:
         """Stops the host when cancelled, as it also is when the event loop closes."""
         try:
-            lease = self.config.lease_seconds
             catalog = services.pathways.catalog
-            pause = lease / SWEEPS_PER_LEASE
+            pause = self.config.lease_seconds / SWEEPS_PER_LEASE
             await asyncio.gather(
-                _every(pause, pause, partial(sweep, services.runs, lease)),
+                _every(pause, pause, services.sweep),
                 _every(FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS, services.router.sampler.sample),
                 *([_every(0, RELOAD_SECONDS, catalog.reload_if_edited)] if self._reload else []),
             )

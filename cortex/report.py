@@ -5,11 +5,12 @@ import os
 import shlex
 from textwrap import fill
 
-from shared.agents.entities import Entities
+from shared.agents.entities import configured_entities
 from shared.config import Config
-from shared.config.models import AGENT_MODEL, DEFAULT_LOCAL_WEIGHTS
+from shared.config.models import DEFAULT_LOCAL_WEIGHTS
 from shared.llm.providers.local_process import NOT_INSTALLED, is_installed
 from shared.pathways.catalog import Catalog
+from shared.principal import AGENT_MODEL
 from shared.services import Services
 
 LABEL_WIDTH = 12
@@ -31,7 +32,7 @@ def summary(config: Config) -> dict[str, str]:
     def marked(name: str, is_default: bool) -> str:
         return f"{name} (default)" if is_default else name
 
-    entities, default = Entities(config), config.default_model
+    (entities, default_entity), default = configured_entities(config), config.default_model
     names = {key: model.public_name or key for key, model in config.served_models.items()}
     models = [*names.values(), *config.model_groups]
     models = [
@@ -45,7 +46,7 @@ def summary(config: Config) -> dict[str, str]:
     return {
         "Config": str(config.file or "no file"),
         "Models": ", ".join([*models, AGENT_MODEL]),
-        "Entities": ", ".join(marked(key, key == entities.default) for key in entities.ids()),
+        "Entities": ", ".join(marked(key, key == default_entity) for key in entities),
         "Store": f"{documents}; large values in {blobs}",
         "Access": "needs CORTEX_API_KEY" if config.api_keys else "no key, so this machine only",
     }

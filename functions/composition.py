@@ -3,12 +3,21 @@
 from collections.abc import Iterable
 
 from shared.accounts.accounts import Accounts
+from shared.addresses import AddressRules
+from shared.agents.calls import ToolCalls
+from shared.agents.editing import EntityEditor
 from shared.agents.entities import Entities
 from shared.agents.loop import AgentLoop
+from shared.agents.pending import Pending
+from shared.agents.requests import Starter
+from shared.agents.service import Agents
+from shared.agents.threads import Threads
+from shared.agents.toolboxes import Toolboxes
 from shared.config import Config
 from shared.llm.routing.router import Router
 from shared.llm.stored_responses import StoredResponses
 from shared.pathways.builtin import analysis, conversation, subtitles, writing
+from shared.pathways.builtin.agent import EntityAgent
 from shared.pathways.builtin.system import SystemPathways
 from shared.pathways.catalog import Catalog
 from shared.pathways.contexts import Contexts
@@ -22,10 +31,15 @@ from shared.pathways.tools import PathwayTools
 from shared.runs.runs import Runs
 from shared.runs.scheduler import Scheduler
 from shared.runs.steps import Steps
+from shared.runs.webhooks import Webhooks
 from shared.services import Services
+from shared.storage.sealing import Sealer
 from shared.storage.store import open_store
+from shared.tools.caller_servers import CallerServers
 from shared.tools.registry import ToolRegistry
 from shared.tools.tool import ToolSource
+from shared.tools.web_page import page_tool
+from shared.tools.web_search import search_tool
 
 # How long streamed text is gathered between writes. Cosmos charges for each.
 DELTA_SECONDS_ON_COSMOS, DELTA_SECONDS_ON_SQLITE = 0.25, 0.05
@@ -33,33 +47,57 @@ DELTA_SECONDS_ON_COSMOS, DELTA_SECONDS_ON_SQLITE = 0.25, 0.05
 
 def compose(config: Config, scheduler: Scheduler) -> Services:
     """Nothing is connected or started until it is used."""
-    store = open_store(config)
+    store, sealer, rules = open_store(config), Sealer(config), AddressRules(config.private_hosts)
     documents = store.documents
     accounts = Accounts(config, documents)
     router = Router(config, documents, accounts.ledger)
-    runs = Runs(store, scheduler)
+    runs = Runs(store, scheduler, sealer)
     delta_seconds = DELTA_SECONDS_ON_COSMOS if config.cosmos else DELTA_SECONDS_ON_SQLITE
     steps = Steps(config.lease_seconds, delta_seconds)
+    webhooks = Webhooks(config, rules, runs, steps)
 
     catalog, stored = Catalog(config), StoredPathways(config, documents, router)
     engine = Engine(Surroundings(config, router, catalog.find), Contexts(documents))
     jobs = Jobs(catalog, engine, runs, steps)
     pathways = Pathways(catalog, engine, jobs, stored, ResultCache(config, documents))
 
-    tools = ToolRegistry(_tool_servers(config), PathwayTools(catalog, engine).all)
-    agent = AgentLoop(Entities(config), router, tools, runs, steps)
+    pathway_tools, built_in = (
+        PathwayTools(catalog, engine),
+        [page_tool(rules), search_tool(config.web_search)],
+    )
+    tools = ToolRegistry(_tool_servers(config), lambda: [*pathway_tools.all(), *built_in])
+    toolboxes = Toolboxes(
+        tools, CallerServers(config, rules), runs.credentials, pathway_tools.custom
+    )
+
+    entities, threads = Entities(config, documents, sealer), Threads(store, runs)
+    agents = Agents(
+        entities,
+        EntityEditor(entities, documents, sealer, router, toolboxes),
+        threads,
+        toolboxes,
+        Starter(config, entities, threads, router, accounts.ledger, rules, runs),
+        AgentLoop(config, entities, threads, toolboxes, router, runs, steps),
+        ToolCalls(entities, toolboxes, runs, steps),
+        Pending(runs, config.client_heartbeat_seconds),
+    )
+    runs.listeners += [threads.keep_turn, webhooks.announce]
+
     catalog.load(
         {
             **writing.PATHWAYS,
             **analysis.PATHWAYS,
             **subtitles.PATHWAYS,
             **conversation.PATHWAYS,
-            **SystemPathways(config, router, agent.entities, tools).all(),
+            **SystemPathways(config, router, entities, toolboxes).all(),
+            "sys_entity_agent": EntityAgent(agents.starter).pathway(),
             "executeWorkspace": stored.runner(),
         }
     )
     responses = StoredResponses(documents)
-    return Services(config, store, accounts, router, responses, tools, runs, steps, agent, pathways)
+    return Services(
+        config, store, accounts, router, responses, tools, runs, steps, webhooks, agents, pathways
+    )
 
 
 def _tool_servers(config: Config) -> Iterable[ToolSource]:

@@ -21,22 +21,24 @@ class DurableScheduler:
         call = self._client.schedule_new_orchestration(
             workflow, input=epoch, instance_id=_id(epoch)
         )
-        await _send(call, harmless=grpc.StatusCode.ALREADY_EXISTS)
+        await _send(call, grpc.StatusCode.ALREADY_EXISTS)
 
-    async def wake(self, epoch: Epoch) -> None:
+    async def wake(self, epoch: Epoch) -> bool:
         call = self._client.raise_orchestration_event(_id(epoch), WAKE)
-        await _send(call, harmless=grpc.StatusCode.NOT_FOUND)
+        return await _send(call, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION)
 
 
 def _id(epoch: Epoch) -> str:
     return f"{epoch['run']}.{epoch['number']}"
 
 
-async def _send(call: Awaitable[object], harmless: grpc.StatusCode) -> None:
+async def _send(call: Awaitable[object], *harmless: grpc.StatusCode) -> bool:
     try:
         await asyncio.wait_for(call, TIMEOUT_SECONDS)
     except TimeoutError:
         raise Unavailable("The scheduler did not answer.") from None
     except grpc.aio.AioRpcError as error:
-        if error.code() != harmless:
+        if error.code() not in harmless:
             raise Unavailable(f"The scheduler failed: {error.code().name}.") from error
+        return False
+    return True

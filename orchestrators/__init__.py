@@ -1,13 +1,14 @@
 """One file per workflow: a deterministic generator and its activities. Both hosts run these."""
 
-from orchestrators import agent, epochs, pathway
+from orchestrators import agent, epochs, pathway, webhook
 from orchestrators.epochs import Activity, Orchestrator
 
-ORCHESTRATORS: list[Orchestrator] = [agent.agent, pathway.pathway]
+ORCHESTRATORS: list[Orchestrator] = [agent.agent, pathway.pathway, webhook.webhook]
 ACTIVITIES: list[Activity] = [
     epochs.next_epoch,
     agent.ask_model,
     agent.call_tool,
     pathway.advance_pathway,
     pathway.answer_call,
+    webhook.deliver_webhook,
 ]

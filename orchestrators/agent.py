@@ -5,7 +5,7 @@ from contextlib import suppress
 from durabletask.task import OrchestrationContext
 
 from orchestrators.epochs import EpochOver, Orchestration, Payload, Tasks, activity
-from shared.agents.transcript import latest_round
+from shared.agents.rounds import latest_round
 from shared.runs.log import RunLog
 from shared.runs.scheduler import Epoch
 from shared.services import Services
@@ -25,10 +25,10 @@ def agent(context: OrchestrationContext, epoch: Epoch) -> Orchestration:
 @activity
 async def ask_model(services: Services, log: RunLog, task: Payload) -> Payload:
     round_number = task["round"] or latest_round(log)
-    calls = await services.agent.ask_model(log, task["epoch"]["number"], round_number)
+    calls = await services.agents.loop.ask_model(log, task["epoch"]["number"], round_number)
     return {"round": round_number, "calls": calls}
 
 
 @activity
 async def call_tool(services: Services, log: RunLog, task: Payload) -> None:
-    await services.agent.call_tool(log, task["epoch"]["number"], task["round"], task["call"])
+    await services.agents.calls.make(log, task["epoch"]["number"], task["round"], task["call"])

@@ -1,6 +1,7 @@
 """What every workflow shares: activities' verdicts, waiting, and handing over to a new epoch."""
 
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import suppress
 from datetime import timedelta
@@ -14,7 +15,7 @@ from shared.errors import CortexError, Unavailable
 from shared.llm.routing.attempts import MAX_COPIES
 from shared.runs.log import RunLog
 from shared.runs.scheduler import Epoch
-from shared.runs.state import Busy, Superseded
+from shared.runs.state import Busy, Resting, Superseded
 from shared.services import Services
 
 logger = logging.getLogger("cortex.runs")
@@ -29,7 +30,8 @@ WAKE = "wake"
 DONE, BUSY, OVER = "done", "busy", "over"
 # The whole history is replayed at each step, so it is kept short.
 TASKS_PER_EPOCH = 16
-MAX_TASKS_IN_FAN_OUT = 256
+MAX_TASKS = 256  # While some are still at work.
+LONGEST_REST_SECONDS = 86_400
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.1, 5.0
 
 
@@ -65,6 +67,9 @@ def activity(work: Callable[[Services, RunLog, Payload], Awaitable[Payload | Non
                     await services.runs.for_work(task["epoch"])
             except Superseded:
                 return {"verdict": OVER}
+        except Resting as resting:
+            seconds = max(resting.until - time.time(), FIRST_WAIT_SECONDS)
+            return {"verdict": BUSY, "wait": min(seconds, LONGEST_REST_SECONDS)}
         except Busy:
             pass
         return {"verdict": BUSY}
@@ -92,23 +97,40 @@ class Tasks:
     def finish(
         self, work: Activity, inputs: list[Payload]
     ) -> Generator[Task[Any], Any, list[Payload]]:
-        """Run `work` on all inputs at once, asking again after a timer for any that is busy."""
+        """Run `work` on all inputs at once. One that is busy, or waits for a person, is asked
+        again when the run is woken or a timer fires, whether or not the others have finished.
+        """
         results: dict[int, Payload] = {}
-        wait = FIRST_WAIT_SECONDS
-        while remaining := [index for index in range(len(inputs)) if index not in results]:
-            if self._count >= TASKS_PER_EPOCH:
-                yield self._call(next_epoch, {})
-                raise EpochOver
-            started = {index: self._call(work, inputs[index]) for index in remaining}
-            for index, task in started.items():
-                result = yield task
-                if result["verdict"] == OVER:
+        running: dict[Task[Any], int] = {}
+        parked: dict[int, float] = dict.fromkeys(range(len(inputs)), 0)  # For how many seconds.
+        overtaken: set[Task[Any]] = set()  # These may have read the log before the news.
+        backoff, woken = FIRST_WAIT_SECONDS, None
+        while len(results) < len(inputs):
+            if 0 in parked.values():
+                if self._count >= (MAX_TASKS if running else TASKS_PER_EPOCH):
+                    yield self._call(next_epoch, {})
                     raise EpochOver
-                if result["verdict"] == DONE:
-                    results[index] = result
-            if len(results) < len(inputs):
-                yield from self._pause(wait)
-                wait = min(wait * 2, LONGEST_WAIT_SECONDS)
+                running |= {self._call(work, inputs[index]): index for index in parked}
+                parked = {}
+            timer = self._timer(min(parked.values())) if parked else None
+            woken = woken or (timer and self._context.wait_for_external_event(WAKE))
+            winner = yield when_any([*running, *filter(None, (timer, woken))])
+            if timer:
+                timer.cancel()
+            if winner not in running:
+                if winner is woken:
+                    woken, overtaken = None, set(running)
+                parked, backoff = dict.fromkeys(parked, 0), min(backoff * 2, LONGEST_WAIT_SECONDS)
+            elif (result := winner.get_result())["verdict"] == OVER:
+                raise EpochOver
+            elif result["verdict"] == DONE:
+                results[running.pop(winner)] = result
+            else:
+                parked[running.pop(winner)] = (
+                    0 if winner in overtaken else result.get("wait", backoff)
+                )
+        if woken:
+            woken.cancel()  # Or it would swallow the next event.
         return [results[index] for index in range(len(inputs))]
 
     def hedged_call(self, work: Activity, payload: Payload, after: float) -> Orchestration:
@@ -129,7 +151,7 @@ class Tasks:
                 racing.append(first := self._call(work, payload | {"copy": 0}))
             elif result["verdict"] == OVER:
                 raise EpochOver
-            elif result["verdict"] == DONE or self._count > MAX_TASKS_IN_FAN_OUT:
+            elif result["verdict"] == DONE or self._count > MAX_TASKS:
                 if hedge:
                     hedge.cancel()
                 return result
@@ -158,10 +180,3 @@ class Tasks:
     def _call(self, work: Activity, payload: Payload) -> Task[Any]:
         self._count += 1
         return self._context.call_activity(work.__name__, input={"epoch": self._epoch, **payload})
-
-    def _pause(self, seconds: float) -> Orchestration:
-        woken = self._context.wait_for_external_event(WAKE)
-        timer = self._timer(seconds)
-        winner = yield when_any([woken, timer])
-        # A wait that lost would swallow the next event.
-        (timer if winner is woken else woken).cancel()

@@ -6,6 +6,7 @@ from typing import Literal
 
 from shared.errors import Forbidden, InvalidRequest
 
+AGENT_MODEL = "cortex-agent"
 DEFAULT_TENANT = "default"
 SYSTEM_TENANT = "_system"
 MAX_USER_LENGTH = 256
@@ -20,6 +21,8 @@ class Principal:
     user: str | None = None
     key: str | None = None  # The id of a stored key.
     models: tuple[str, ...] | None = None  # Patterns. None allows every model.
+    tools: tuple[str, ...] | None = None  # What the entities that it creates may use.
+    entities: tuple[str, ...] | None = None  # A token's, which reaches nothing else.
 
     @property
     def is_root(self) -> bool:
@@ -45,6 +48,20 @@ class Principal:
     def may_use(self, *names: str | None) -> bool:
         patterns = self.models
         return patterns is None or any(fnmatchcase(n, p) for n in names if n for p in patterns)
+
+    def may_run(self, entity: str) -> bool:
+        if self.entities is not None:
+            return entity in self.entities
+        return self.may_use(AGENT_MODEL, f"{AGENT_MODEL}/{entity}")
+
+    def may_see_work(self, owner: str | None, entity: str | None) -> bool:
+        return self.may_see(owner) and (self.entities is None or entity in self.entities)
+
+    def check_backend(self, what: str) -> None:
+        if self.role == "user":
+            raise Forbidden(
+                f"{what}: takes an operator's or a service's key, not a user's", field=what
+            )
 
     def check_model(self, name: str, *other_names: str | None) -> None:
         if not self.may_use(name, *other_names):

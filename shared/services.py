@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from shared.accounts.accounts import Accounts
-from shared.agents.loop import AgentLoop
+from shared.agents.entities import without_effect
+from shared.agents.service import Agents
 from shared.config import Config
 from shared.config.diagnosis import describe
 from shared.llm.routing.router import Router
@@ -11,7 +12,10 @@ from shared.llm.stored_responses import StoredResponses
 from shared.pathways.service import Pathways
 from shared.runs.runs import Runs
 from shared.runs.steps import Steps
+from shared.runs.sweep import delete_expired, sweep
+from shared.runs.webhooks import Webhooks
 from shared.storage.store import Store
+from shared.tools.caller_servers import IDLE_SECONDS
 from shared.tools.registry import ToolRegistry
 
 
@@ -25,21 +29,36 @@ class Services:
     tools: ToolRegistry
     runs: Runs
     steps: Steps
-    agent: AgentLoop
+    webhooks: Webhooks
+    agents: Agents
     pathways: Pathways
 
     def warnings(self) -> list[str]:
         """What was loaded but has no effect, each with its file and line."""
         found = [*self.config.warnings, *self.pathways.catalog.warnings]
-        for key, entity in self.config.entity_config.items():
-            for index, pattern in enumerate(entity.tools):
-                if objection := self.tools.objection_to(pattern):
-                    at = ("entity_config", key, "tools", index)
-                    found.append(describe(self.config.document, at, objection))
+        for key, entity in self.agents.entities.configured.items():
+            notes = [
+                *self.agents.toolboxes.objections(entity.settings),
+                *without_effect(entity.settings).items(),
+            ]
+            if entity.missing:
+                notes.append(
+                    ("required_env_vars", f"it is disabled without {', '.join(entity.missing)}")
+                )
+            for field, note in notes:
+                at = ("entity_config", key, field.partition("[")[0])
+                found.append(describe(self.config.document, at, note))
         return found
+
+    async def sweep(self, restart: bool = False) -> None:
+        await sweep(self.runs, self.config.lease_seconds, restart=restart)
+        await self.agents.toolboxes.servers.close(idle_for=IDLE_SECONDS)
+        if self.config.run_retention_days and not restart:
+            await delete_expired(self.runs, self.config.run_retention_days)
 
     async def close(self) -> None:
         await self.tools.close()
+        await self.agents.toolboxes.servers.close()
         await self.router.close()
         await self.accounts.ledger.close()
         await self.store.close()

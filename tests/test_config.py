@@ -230,7 +230,7 @@ async def test_the_docs_name_every_variable_and_their_examples_load(tmp_path):
     for example in examples:
         if named := re.match(r"# pathways/(\w+)\.yaml", example):
             example = f"pathways:\n  {named[1]}:\n{indent(example, '    ')}"
-        environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "http://value")
+        environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "http://a.value.example")
         environ |= dict.fromkeys(re.findall(r"_env_var: (\w+)", example), "value")
         data = YamlReader(typ="safe").load(example)
         environ |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "k")

@@ -61,8 +61,8 @@ def test_the_first_requests_that_the_manual_shows_are_answered(cortex):
         for line in lines
     )
 
-    assert len(by_rest) > 10
-    assert len(json.loads(by_graphql)["data"]["summary"]["result"]) > 10
+    assert "ferry" in by_rest.lower()
+    assert "ferry" in json.loads(by_graphql)["data"]["summary"]["result"].lower()
 
 
 def test_json_follows_its_schema(cortex):

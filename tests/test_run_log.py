@@ -96,7 +96,7 @@ class Starts(list):
 
 async def test_the_sweep_repairs_a_crash_at_each_point_of_a_runs_life(tmp_path, monkeypatch):
     store, starts = open_store(load_config({"data_dir": tmp_path}, environ={})), Starts()
-    runs = Runs(store, starts)
+    runs = Runs(store, starts, None)
     never_created, never_started, never_settled = (runs.log(RunRef("t", name)) for name in "abc")
     for log in (never_created, never_started, never_settled):
         await runs.due.mark(log.ref)

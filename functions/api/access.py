@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from shared.accounts.tokens import PREFIX as TOKEN_PREFIX
 from shared.config import Config
 from shared.errors import Forbidden, Unauthorized
 from shared.principal import OPERATOR, Principal
@@ -20,6 +21,8 @@ async def authenticate(request: Request, services: Services, counts: bool) -> Pr
     config, given = services.config, _given_key(request)
     if any(compare_digest(given.encode(), key.encode()) for key in config.api_keys):
         principal = OPERATOR
+    elif given.startswith(TOKEN_PREFIX):
+        principal = await services.accounts.tokens.authenticate(given, counts)
     elif given.startswith("cx-"):
         principal = await services.accounts.keys.authenticate(given, counts)
     elif config.api_keys:

@@ -23,18 +23,18 @@ async def list_keys(call: Call) -> Response:
 
 @route("GET", "/v1/keys/{id}")
 async def get_key(call: Call) -> Response:
-    return JsonResponse(await call.services.accounts.keys.get(call.principal, _id(call)))
+    return JsonResponse(await call.services.accounts.keys.get(call.principal, call.path("id")))
 
 
 @route("PATCH", "/v1/keys/{id}")
 async def edit_key(call: Call) -> Response:
     keys = call.services.accounts.keys
-    return JsonResponse(await keys.edit(call.principal, _id(call), await call.json()))
+    return JsonResponse(await keys.edit(call.principal, call.path("id"), await call.json()))
 
 
 @route("DELETE", "/v1/keys/{id}")
 async def revoke_key(call: Call) -> Response:
-    return JsonResponse(await call.services.accounts.keys.revoke(call.principal, _id(call)))
+    return JsonResponse(await call.services.accounts.keys.revoke(call.principal, call.path("id")))
 
 
 @route("PUT", "/v1/budgets")
@@ -53,7 +53,3 @@ async def list_budgets(call: Call) -> Response:
 async def get_usage(call: Call) -> Response:
     query = call.query(*USAGE_FILTERS)
     return JsonResponse(await call.services.accounts.usage_report(call.principal, query))
-
-
-def _id(call: Call) -> str:
-    return str(call.request.path_params["id"])

@@ -1,48 +1,39 @@
-"""`cortex-agent`: a run, started by a model request."""
+"""`cortex-agent`: a run, started or continued by a model request."""
+
+from dataclasses import replace
 
 from functions.api.call import Call
-from shared.config.models import AGENT_MODEL
+from shared.agents.continuing import continue_run
+from shared.agents.requests import FIELD_NAMES, AgentRequest
 from shared.errors import InvalidRequest
-from shared.llm.conversation import Message, ModelRequest, Options
+from shared.llm.conversation import ModelRequest
 from shared.llm.providers.provider import Batches
+from shared.principal import AGENT_MODEL
 from shared.runs.answer import run_as_answer
-from shared.runs.entries import AgentTask, Created
-from shared.runs.log import RunLog
-
-# Going on without these would give an answer that only looks right.
-REFUSED = ("thread", "mcpConfig", "mcpAvailableServers", "clientSideTools")
 
 
-async def start_agent(call: Call, request: ModelRequest, dropped: list[str]) -> Batches:
+def is_agent(model: str) -> bool:
+    return model.partition("/")[0] == AGENT_MODEL
+
+
+async def ask_agent(call: Call, request: ModelRequest, dropped: list[str]) -> Batches:
     assert request.wire
-    body, extras = request.wire.body, request.wire.untranslated
-    if body.get("tools"):
-        message = "tools: cortex-agent runs its entity's tools, and cannot call the caller's"
-        raise InvalidRequest(message, field="tools")
-    for name in [*request.wire.essential, *(name for name in REFUSED if name in extras)]:
+    agents, body, extras = call.services.agents, request.wire.body, request.wire.untranslated
+    for name in request.wire.essential:
         raise InvalidRequest(f"{name}: is not supported by cortex-agent", field=name)
-    if not isinstance(body.get("entityId"), str | None):
-        raise InvalidRequest("entityId: should be a valid string", field="entityId")
-    dropped += [name for name in extras if name != "entityId"]
-    dropped += ["tool_choice"] if request.tool_choice else []
-    log = await start_run(call, body, request.messages, request.options, "entityId")
+    dropped += [name for name in extras if name not in FIELD_NAMES and name != "entityId"]
+    if continued := await continue_run(agents.pending, call.principal, request):
+        log, after = continued
+        call.name_run(log)
+        return run_as_answer(log, request.stream, after)
+    named = request.model.partition("/")[2]
+    if named and body.get("entityId") not in (None, "", named):
+        raise InvalidRequest(
+            "entityId: differs from the entity that `model` names", field="entityId"
+        )
+    fields = {name: body[name] for name in FIELD_NAMES & body.keys()}
+    entity, field = (named, "model") if named else (body.get("entityId"), "entityId")
+    asked = AgentRequest(call.principal, replace(request, model=""), entity, field, fields)
+    with call.new_run(body) as (log, fingerprint):
+        await agents.starter.start(asked, log, fingerprint)
     return run_as_answer(log, request.stream)
-
-
-async def start_run(
-    call: Call,
-    body: dict[str, object],
-    messages: list[Message],
-    options: Options,
-    entity_field: str,
-) -> RunLog:
-    entities = call.services.agent.entities
-    entity = str(body.get(entity_field) or entities.default)
-    entities.get(entity, entity_field)
-    principal = call.principal.acting_for(body.get("user"))
-    principal.check_model(AGENT_MODEL)
-    await call.services.accounts.ledger.check_budgets(principal)
-    key, fingerprint = call.idempotency(body)
-    task = AgentTask(entity=entity, input=messages, options=options)
-    created = Created(workflow="agent", caller=principal, task=task, fingerprint=fingerprint)
-    return await call.create_run(created, key)

@@ -5,10 +5,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from starlette.responses import Response
 
-from functions.api.agent_model import start_agent
+from functions.api.agent_model import ask_agent, is_agent
 from functions.api.call import Call
 from functions.api.responses import EventStream, JsonResponse, WhileConnected
-from shared.config.models import AGENT_MODEL
 from shared.llm.codecs.codec import AnswerWriter
 from shared.llm.conversation import ModelRequest
 from shared.llm.events import Finished, StreamEvent
@@ -68,8 +67,8 @@ async def whole_answer(call: Call, request: ModelRequest) -> list[StreamEvent]:
 
 async def _ask(call: Call, request: ModelRequest) -> tuple[Batches, Receipt]:
     receipt = Receipt(call.principal, None if call.may_use_cache else False)
-    if request.model == AGENT_MODEL:
-        return await start_agent(call, request, receipt.dropped), receipt
+    if is_agent(request.model):
+        return await ask_agent(call, request, receipt.dropped), receipt
     pathways = call.services.pathways
     if pathway := pathways.catalog.emulating(request.model):
         return emulate(pathways.engine, pathway, request, receipt), receipt
@@ -78,7 +77,7 @@ async def _ask(call: Call, request: ModelRequest) -> tuple[Batches, Receipt]:
 
 def _report(call: Call, receipt: Receipt) -> None:
     call.name_in_header("x-cortex-model", [receipt.model], length=256)
-    call.name_in_header("x-cortex-endpoint", [receipt.endpoint])
+    call.name_in_header("x-cortex-endpoint", [receipt.endpoint.name if receipt.endpoint else None])
     call.name_in_header("x-cortex-cache", [receipt.cache])
     call.name_in_header("x-cortex-dropped", receipt.dropped)
     call.warn(receipt.warnings)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
+from functions.api.agent_model import is_agent
 from functions.api.answers import prepare, respond, whole_answer
 from functions.api.call import Call, Routes
 from functions.api.responses import JsonResponse
-from shared.config.models import AGENT_MODEL
 from shared.llm.codecs.messages.read_request import read_request
 from shared.llm.codecs.messages.shapes import COUNT_PROTOCOL
 from shared.llm.codecs.messages.write_answer import MessagesAnswerWriter
@@ -27,7 +27,7 @@ async def create_message(call: Call) -> Response:
 @route("POST", "/v1/messages/count_tokens")
 async def count_tokens(call: Call) -> Response:
     request, router = await _request(call), call.services.router
-    is_own = request.model == AGENT_MODEL or call.services.pathways.catalog.emulating(request.model)
+    is_own = is_agent(request.model) or call.services.pathways.catalog.emulating(request.model)
     members = [] if is_own else router.members_for(call.principal, request.model)
     if not (request.wire and {model.config.type for model in members} == {"CLAUDE-ANTHROPIC"}):
         tokens = estimated_usage(request).input_tokens

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Lifespan
 
-from functions.api import accounts, anthropic, models, openai, rest, runs
+from functions.api import accounts, anthropic, entities, models, openai, rest, runs, threads
 from functions.api.cors import Cors
 from functions.api.errors import handle_errors
 from functions.api.graphql import routes as graphql
@@ -18,6 +18,8 @@ ROUTERS = [
     anthropic.route,
     models.route,
     runs.route,
+    threads.route,
+    entities.route,
     accounts.route,
     rest.route,
     graphql.route,

@@ -1,6 +1,7 @@
 """What every route starts from: the services, the caller and the body."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -12,15 +13,15 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from functions.api.access import authenticate
-from shared.errors import InvalidRequest, NotFound, TooLarge
+from shared.errors import InvalidRequest, NotFound, TooLarge, Unavailable
 from shared.llm.conversation import Json
 from shared.principal import Principal
-from shared.runs.entries import Created
 from shared.runs.log import RunLog
 from shared.services import Services
 from shared.validation import did_you_mean
 
 MAX_NESTING = 100
+DEFAULT_PAGE, MAX_PAGE = 20, 100
 MAX_NAMED, MAX_WARNINGS_LENGTH = 30, 1000
 
 
@@ -56,12 +57,33 @@ class Call:
             text = " ".join(warnings)[:MAX_WARNINGS_LENGTH]
             self.reply_headers["x-cortex-warnings"] = quote(text, safe=" ,()'`:").strip()
 
-    async def create_run(self, created: Created, idempotency_key: str | None) -> RunLog:
-        log = self.services.runs.log_for(created.caller, idempotency_key)
-        # From here the run may exist, and an SDK that retried would start the work again.
+    @contextmanager
+    def new_run(self, body: Json, part: str = "") -> Iterator[tuple[RunLog, str | None]]:
+        """A log to create a run in, and the body's fingerprint if the request may be repeated.
+
+        `part` tells apart the runs of one request.
+        """
+        key = self.request.headers.get("idempotency-key")
+        log = self.services.runs.log_for(self.principal, key and key + part)
+        fingerprint = key and sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        try:
+            yield log, fingerprint
+        except Unavailable:
+            self.name_run(log)  # It may exist.
+            raise
+        self.name_run(log)
+
+    def name_run(self, log: RunLog) -> None:
+        # An SDK that retried would start the work again.
         self.reply_headers |= {"x-cortex-run-id": log.ref.id, "x-should-retry": "false"}
-        await self.services.runs.create(log, created)
-        return log
+
+    def path(self, name: str) -> str:
+        return str(self.request.path_params[name])
+
+    def page_size(self) -> int:
+        return number_in(
+            self.request.query_params.get("limit", str(DEFAULT_PAGE)), "limit", 1, MAX_PAGE
+        )
 
     async def json(self, may_be_empty: bool = False) -> Json:
         raw = (await self.body()).removeprefix(b"\xef\xbb\xbf")
@@ -85,12 +107,6 @@ class Call:
             )
         return query
 
-    def idempotency(self, body: Json) -> tuple[str | None, str | None]:
-        """The request's key, and a fingerprint of what it asks for."""
-        if not (key := self.request.headers.get("idempotency-key")):
-            return None, None
-        return key, sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
-
     async def body(self) -> bytes:
         limit = self.services.config.max_body_bytes
         pieces, size = [], 0
@@ -108,6 +124,14 @@ class Call:
         if size > limit:
             raise TooLarge(f"body: is over the limit of {limit} bytes (max_body_bytes)")
         return b"".join(pieces)
+
+
+def number_in(text: str, field: str, lowest: int, highest: int) -> int:
+    if not (
+        text.isascii() and text.isdigit() and len(text) < 12 and lowest <= int(text) <= highest
+    ):
+        raise InvalidRequest(f"{field}: should be a number from {lowest} to {highest}", field=field)
+    return int(text)
 
 
 @lru_cache(1024)

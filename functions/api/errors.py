@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from functions.api.responses import JsonResponse
-from shared.errors import CortexError, Unauthorized
+from shared.errors import CortexError, ModelError, Unauthorized
 from shared.llm.codecs.chat import write_answer as openai
 from shared.llm.codecs.messages import write_answer as anthropic
 from shared.llm.conversation import Json
@@ -16,7 +16,8 @@ GRAPHQL_CODES = {400: "BAD_USER_INPUT", 401: "UNAUTHENTICATED", 403: "FORBIDDEN"
 
 
 def graphql_error(error: CortexError) -> Json:
-    details = {"code": GRAPHQL_CODES.get(error.status, error.code.upper()), "status": error.status}
+    usual = None if isinstance(error, ModelError) else GRAPHQL_CODES.get(error.status)
+    details = {"code": usual or error.code.upper(), "status": error.status}
     argument = {"argument": error.field} if error.field else {}
     return {"message": error.message, "extensions": details | argument}
 

@@ -6,11 +6,13 @@ import httpx
 import orjson
 from starlette.responses import Response
 
+from functions.api.agent_model import is_agent
 from functions.api.call import Call, Routes
 from functions.api.responses import JsonResponse
-from shared.config.models import AGENT_MODEL
+from shared.agents.entities import BUILT_IN
 from shared.llm.conversation import Json
 from shared.llm.routing.directory import ANY_NAME
+from shared.principal import AGENT_MODEL
 from shared.services import Services
 
 route = Routes()
@@ -23,6 +25,12 @@ async def list_models(call: Call) -> Response:
     emulated = call.services.pathways.catalog.models.keys() - {ANY_NAME}
     names = [AGENT_MODEL, *config.model_groups, *emulated, *await _ollama_models(call.services)]
     names = [name for name in names if allowed(name)]
+    entities = await call.services.agents.entities.all(call.principal)
+    names += [
+        f"{AGENT_MODEL}/{e.id}"
+        for e in entities
+        if not (e.missing or e.settings.is_system or e.id == BUILT_IN)
+    ]
     for key, model in config.served_models.items():
         name = model.public_name or model.completion_name or key
         name = name if config.model_names[name] == key and name != ANY_NAME else key
@@ -36,11 +44,13 @@ async def list_models(call: Call) -> Response:
 async def get_model(call: Call) -> Response:
     if _is_routed(call, name := call.request.path_params["name"]):
         call.services.router.members_for(call.principal, name)
+    elif is_agent(name) and (entity := name.partition("/")[2]):
+        await call.services.agents.entities.get(call.principal, entity, "model")
     return JsonResponse(_view(call, name))
 
 
 def _is_routed(call: Call, name: str) -> bool:
-    return name != AGENT_MODEL and not call.services.pathways.catalog.emulating(name)
+    return not is_agent(name) and not call.services.pathways.catalog.emulating(name)
 
 
 def _view(call: Call, name: str) -> Json:

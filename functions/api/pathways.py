@@ -3,19 +3,29 @@
 from functions.api.call import Call
 from shared.llm.conversation import Json
 from shared.pathways.envelope import Envelope
+from shared.pathways.parameters import defaults
+from shared.pathways.pathway import Pathway, RunStarter
 from shared.runs.entries import Created, PathwayTask
 
 
-def is_async(task: PathwayTask, defaults: Json) -> bool:
-    return any(task.arguments.get(name, defaults.get(name) is True) for name in ("async", "stream"))
+def is_async(task: PathwayTask, declared: Json) -> bool:
+    return any(task.arguments.get(name, declared.get(name) is True) for name in ("async", "stream"))
 
 
-async def start_job(call: Call, task: PathwayTask, given: Json, field: str = "") -> Envelope:
+async def start_job(
+    call: Call, pathway: Pathway, task: PathwayTask, given: Json, field: str = ""
+) -> Envelope:
     """The envelope's result is the request's id. `field` tells one request's jobs apart."""
-    await call.services.accounts.ledger.check_budgets(call.principal)
-    key, fingerprint = call.idempotency({"pathway": task.pathway, "arguments": given})
-    created = Created(workflow="pathway", caller=call.principal, task=task, fingerprint=fingerprint)
-    log = await call.create_run(created, key and key + field)
+    await call.services.accounts.ledger.check_budgets(caller := call.principal)
+    warnings: list[str] = []
+    with call.new_run({"pathway": task.pathway, "arguments": given}, field) as (log, fingerprint):
+        if isinstance(pathway.execute, RunStarter):
+            warnings = await pathway.execute.start(
+                caller, defaults(pathway.parameters) | task.arguments, log, fingerprint
+            )
+        else:
+            created = Created(workflow="pathway", caller=caller, task=task, fingerprint=fingerprint)
+            await call.services.runs.create(log, created)
     first = log.created.task  # An earlier request's, if this one repeats it.
-    assert isinstance(first, PathwayTask)
-    return Envelope(log.ref.request_id, context_id=first.arguments["contextId"])
+    arguments = first.arguments if first.type == "pathway" else task.arguments
+    return Envelope(log.ref.request_id, context_id=arguments["contextId"], warnings=warnings)

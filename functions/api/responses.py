@@ -24,6 +24,11 @@ class JsonResponse(Response):
         return orjson.dumps(content)
 
 
+def page_of(items: list[Any], limit: int) -> Response:
+    """`items` has one too many if there are more."""
+    return JsonResponse({"object": "list", "data": items[:limit], "has_more": len(items) > limit})
+
+
 class CallerGone(CortexError):
     status = 499
     code = "client_closed_request"

@@ -36,14 +36,15 @@ async def run_pathway(call: Call) -> Response:
     call.name_in_header("x-cortex-dropped", [key for key in body if key not in pathway.parameters])
     task = await pathways.engine.admit(call.principal, pathway, body, call.may_use_cache)
     if job := is_async(task, pathway.input_parameters):
-        envelope = await start_job(call, task, body)
+        envelope = await start_job(call, pathway, task, body)
     else:
         async with WhileConnected(call.request.receive):
             envelope = await pathways.engine.run(call.principal, pathway, task)
     call.warn(envelope.warnings)
     if envelope.errors:
         raise CortexError(", ".join(envelope.errors), code="pathway_failed", status=502)
-    call.name_in_header("x-cortex-context-id", [envelope.context_id], length=256)
+    if not body.get("contextId"):
+        call.name_in_header("x-cortex-context-id", [envelope.context_id])
     is_json = not isinstance(envelope.result, str) or (pathway.is_json and not job)
     kind = "application/json" if is_json else "text/plain"
     headers = call.reply_headers | {"x-content-type-options": "nosniff"}

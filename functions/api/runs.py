@@ -8,29 +8,38 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from starlette.responses import Response
 from typing_extensions import TypedDict
 
-from functions.api.agent_model import start_run
-from functions.api.call import Call, Routes
-from functions.api.responses import EventStream, JsonResponse
-from shared.errors import CortexError, InvalidRequest, NotFound
+from functions.api.call import Call, Routes, number_in
+from functions.api.responses import EventStream, JsonResponse, page_of
+from shared.agents.requests import AgentFields, AgentRequest
+from shared.errors import CortexError, InvalidRequest
 from shared.llm.codecs.chat.read_request import read_messages
 from shared.llm.codecs.chat.write_answer import write_error
-from shared.llm.conversation import Message, Options, Text
+from shared.llm.conversation import Message, ModelRequest, Text
+from shared.runs.entries import MessageReceived
 from shared.runs.log import RunLog
-from shared.runs.views import event_view, run_view
+from shared.runs.views import event_view, run_view, step_views
 from shared.sse import HEARTBEAT, sse_event
 from shared.validation import validate
 
 route = Routes()
-DEFAULT_PAGE, MAX_PAGE = 20, 100
+FILTERS = ("thread", "entity", "pathway", "status")
 NonEmpty = Annotated[str, Field(min_length=1)]
 
 
 @with_config(ConfigDict(extra="forbid"))
-class NewRun(TypedDict, total=False):
+class NewRun(AgentFields, total=False):
     input: Required[NonEmpty | list[Any]]
     entity: str | None
     user: str | None
-    thread: str | None
+    model: str | None
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Answer(TypedDict, total=False):
+    approved: bool
+    reason: str | None
+    result: Any
+    success: bool
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -38,30 +47,32 @@ class NewMessage(TypedDict):
     text: NonEmpty
 
 
-NEW_RUN, NEW_MESSAGE = TypeAdapter(NewRun), TypeAdapter(NewMessage)
+NEW_RUN, NEW_MESSAGE, ANSWER = TypeAdapter(NewRun), TypeAdapter(NewMessage), TypeAdapter(Answer)
 
 
 @route("POST", "/v1/runs")
 async def create_run(call: Call) -> Response:
     body = await call.json()
     given = validate(NEW_RUN, body)["input"]
-    if body.get("thread"):
-        message = "thread: is not supported; send the earlier messages in `input`"
-        raise InvalidRequest(message, field="thread")
     is_text = isinstance(given, str)
     messages = [Message("user", [Text(str(given))])] if is_text else read_messages(given, "input")
-    log = await start_run(call, body, messages, Options(), "entity")
+    call.principal = call.principal.acting_for(body.get("user"))
+    request = ModelRequest(body.get("model") or "", messages)
+    with call.new_run(body) as (log, fingerprint):
+        asked = AgentRequest(call.principal, request, body.get("entity"), "entity", body)
+        await call.services.agents.starter.start(asked, log, fingerprint)
     headers = call.reply_headers | {"location": f"/v1/runs/{log.ref.id}"}
     return JsonResponse(run_view(log), 202, headers)
 
 
 @route("GET", "/v1/runs")
 async def list_runs(call: Call) -> Response:
-    query = call.query("limit", "after", "user")
-    limit = _number(query.get("limit", str(DEFAULT_PAGE)), "limit", 1, MAX_PAGE)
+    query, limit = call.query("limit", "after", "user", *FILTERS), call.page_size()
     principal = call.principal.acting_for(query.get("user"))
-    runs = await call.services.runs.page(principal, query.get("after"), limit + 1)
-    return JsonResponse({"object": "list", "data": runs[:limit], "has_more": len(runs) > limit})
+    filters = {name: query[name] for name in FILTERS if query.get(name)}
+    return page_of(
+        await call.services.runs.page(principal, query.get("after"), limit + 1, filters), limit
+    )
 
 
 @route("GET", "/v1/runs/{run}")
@@ -69,11 +80,22 @@ async def get_run(call: Call) -> Response:
     return JsonResponse(run_view(await _run(call)))
 
 
+@route("DELETE", "/v1/runs/{run}")
+async def delete_run(call: Call) -> Response:
+    await call.services.runs.delete(log := await _run(call))
+    return JsonResponse({"id": log.ref.id, "object": "run", "deleted": True})
+
+
+@route("GET", "/v1/runs/{run}/steps")
+async def list_steps(call: Call) -> Response:
+    return JsonResponse({"object": "list", "data": await step_views(await _run(call))})
+
+
 @route("GET", "/v1/runs/{run}/events")
 async def run_events(call: Call) -> Response:
     log = await _run(call)
     last = call.request.headers.get("last-event-id") or "0"
-    after = _number(last, "Last-Event-ID", 0, log.state.tail)
+    after = number_in(last, "Last-Event-ID", 0, log.state.tail)
     if log.state.ended and after == log.state.tail:
         return Response(status_code=204)  # The only thing that stops a browser reconnecting.
     seconds = call.services.config.heartbeat_seconds
@@ -83,7 +105,8 @@ async def run_events(call: Call) -> Response:
 @route("POST", "/v1/runs/{run}/messages")
 async def send_message(call: Call) -> Response:
     log = await _run(call)
-    await call.services.runs.send_message(log, validate(NEW_MESSAGE, await call.json())["text"])
+    text = validate(NEW_MESSAGE, await call.json())["text"]
+    await call.services.runs.tell(log, MessageReceived(text=text))
     return JsonResponse(run_view(log), 202)
 
 
@@ -96,12 +119,25 @@ async def cancel_run(call: Call) -> Response:
 
 @route("POST", "/v1/runs/{run}/pending/{pending}")
 async def answer_pending(call: Call) -> Response:
-    log = await _run(call)
-    raise NotFound(f"Nothing is pending in {log.ref.id}.", code="pending_not_found")
+    log, pending = await _run(call), call.services.agents.pending
+    answer, about = validate(ANSWER, await call.json()), (call.principal, log, call.path("pending"))
+    if ("approved" in answer) == ("result" in answer):
+        raise InvalidRequest("body: should have either `approved` or `result`")
+    if "approved" in answer:
+        await pending.approve(*about, answer["approved"], answer.get("reason") or "")
+    else:
+        await pending.submit(*about, answer["result"], answer.get("success", True))
+    return JsonResponse(run_view(log))
+
+
+@route("POST", "/v1/runs/{run}/pending/{pending}/heartbeat")
+async def keep_pending_alive(call: Call) -> Response:
+    await call.services.agents.pending.heartbeat(await _run(call), call.path("pending"))
+    return Response(status_code=204)
 
 
 async def _run(call: Call) -> RunLog:
-    return await call.services.runs.get(call.principal, call.request.path_params["run"])
+    return await call.services.runs.get(call.principal, call.path("run"))
 
 
 async def _events(log: RunLog, after: int) -> AsyncGenerator[bytes, None]:
@@ -114,11 +150,3 @@ async def _events(log: RunLog, after: int) -> AsyncGenerator[bytes, None]:
 def _interruption(error: CortexError) -> bytes:
     """Has no id, as it is not the run's: the reader resumes from the last one it got."""
     return sse_event({"type": "error", **write_error(error)}, name="error")
-
-
-def _number(text: str, field: str, lowest: int, highest: int) -> int:
-    if not (
-        text.isascii() and text.isdigit() and len(text) < 12 and lowest <= int(text) <= highest
-    ):
-        raise InvalidRequest(f"{field}: should be a number from {lowest} to {highest}", field=field)
-    return int(text)

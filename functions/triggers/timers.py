@@ -3,7 +3,6 @@
 from azure.functions import Blueprint, TimerRequest
 
 from functions.triggers.instance import instance
-from shared.runs.sweep import sweep
 
 blueprint = Blueprint()
 
@@ -13,8 +12,7 @@ blueprint = Blueprint()
 @blueprint.generic_input_binding(arg_name="client", type="durableClient")
 async def sweep_runs(timer: TimerRequest, client: str) -> None:
     instance.bind(client)
-    services = await instance.services()
-    await sweep(services.runs, services.config.lease_seconds)
+    await (await instance.services()).sweep()
 
 
 @blueprint.function_name("sample_latency")

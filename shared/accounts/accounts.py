@@ -9,6 +9,7 @@ from shared.accounts.keys import Keys
 from shared.accounts.ledger import TOKEN_COUNTS, USAGE_FORMAT, Ledger, Row
 from shared.accounts.prices import Prices
 from shared.accounts.shapes import TENANT
+from shared.accounts.tokens import Tokens
 from shared.config import Config
 from shared.errors import InvalidRequest
 from shared.llm.conversation import Json
@@ -24,6 +25,7 @@ class Accounts:
     def __init__(self, config: Config, documents: Documents) -> None:
         self.budgets = Budgets(documents)
         self.keys = Keys(documents, self.budgets)
+        self.tokens = Tokens(documents, self.keys)
         self.ledger = Ledger(documents, self.budgets, Prices(config))
         self._documents = documents
 

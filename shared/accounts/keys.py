@@ -28,6 +28,7 @@ DEFAULTS: Json = {
     "role": "service",
     "user": None,
     "models": None,
+    "tools": None,
     "expires_at": None,
     "requests_per_minute": None,
     "revoked_at": None,
@@ -47,14 +48,18 @@ class Keys:
         key = await self._cached.get(f"key_{parsed[1]}") if parsed else None
         if not (key and compare_digest(key["hash"], _hash(given))):
             raise Unauthorized("The key is not valid.")
-        if key["revoked_at"]:
+        return await self.principal(key["id"], counts)
+
+    async def principal(self, key_id: str, counts: bool) -> Principal:
+        key = await self._cached.get(key_id)
+        if not key or key["revoked_at"]:
             raise Unauthorized("The key has been revoked.")
         if key["expires_at"] is not None and key["expires_at"] <= time.time():
             raise Unauthorized("The key has expired.")
         if counts and key["requests_per_minute"]:
             await self._rates.take(key["tenant"], key["id"], key["requests_per_minute"])
-        models = None if key["models"] is None else tuple(key["models"])
-        return Principal(key["tenant"], key["role"], key["user"], key["id"], models)
+        models, tools = (None if key.get(n) is None else tuple(key[n]) for n in ("models", "tools"))
+        return Principal(key["tenant"], key["role"], key["user"], key["id"], models, tools)
 
     async def create(self, operator: Principal, fields: Json) -> Json:
         operator.managing(None)

@@ -86,6 +86,10 @@ class Ledger:
         unsaved = self._unsaved.get((subject, today), 0)
         return {"daily": saved.get(today, 0) + unsaved, "monthly": saved.get(MONTH, 0) + unsaved}
 
+    async def cost(self, endpoint: Endpoint, usage: Usage) -> float | None:
+        price = await self._prices.of.get(endpoint)
+        return price.cost(usage) if price else None
+
     def record(self, caller: Principal, endpoint: Endpoint, usage: Usage) -> None:
         row = Row(caller.tenant, _today(), caller.key, caller.user, endpoint.model)
         self._calls.append((row, endpoint, usage))

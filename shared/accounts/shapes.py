@@ -10,6 +10,7 @@ from shared.principal import MAX_USER_LENGTH, Role
 Tenant = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
 User = Annotated[str, Field(min_length=1, max_length=MAX_USER_LENGTH)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=200)]
 CLOSED = ConfigDict(extra="forbid")
 
 
@@ -24,7 +25,8 @@ class KeyChanges(TypedDict, total=False):
     name: Annotated[str, Field(max_length=200)] | None
     role: Role
     user: User | None
-    models: Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=200)] | None
+    models: Patterns | None
+    tools: Patterns | None
     expires_at: str | float | None
     requests_per_minute: Annotated[int, Field(ge=1)] | None
     budget: Budget | None

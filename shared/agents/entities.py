@@ -1,30 +1,138 @@
-"""The agents that the config defines."""
+"""Entities: those that the config defines for every tenant, and those that a tenant has stored."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from shared.config import Config
 from shared.config.agents import EntityConfig
-from shared.errors import NotFound
+from shared.errors import Forbidden, NotFound
+from shared.llm.conversation import Json
+from shared.principal import AGENT_MODEL, Principal
+from shared.storage.documents import Documents, scan_all
+from shared.storage.formats import Format
+from shared.storage.sealing import Sealer
 from shared.validation import did_you_mean
 
+FORMAT = Format("entity")
 BUILT_IN = "default"
+ENTITY_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+DEFAULT_POINTER = "_default"  # No entity can have this id.
+
+
+@dataclass(frozen=True)
+class Entity:
+    id: str
+    settings: EntityConfig
+    missing: list[str]  # Of its required variables. Any of these disables it.
+    stored: Json | None = None
+
+    @property
+    def granted_tools(self) -> list[str] | None:
+        """What its creator's key allowed."""
+        return self.stored["granted_tools"] if self.stored else None
+
+    @property
+    def secret_names(self) -> list[str]:
+        return self.stored["secret_names"] if self.stored else list(self.settings.secrets)
+
+    def is_for(self, caller: Principal) -> bool:
+        users = self.settings.assoc_user_ids
+        return not users or caller.user is None or caller.user in users
+
+
+def configured_entities(config: Config) -> tuple[dict[str, Entity], str]:
+    """With the default one's id."""
+    entities = {
+        key: Entity(key, settings, _missing(settings, {*settings.secrets, *config.set_variables}))
+        for key, settings in config.entity_config.items()
+    }
+    default = next(
+        (k for k, e in entities.items() if e.settings.is_default and not e.missing), BUILT_IN
+    )
+    if default not in entities:
+        # A model this small picks the wrong tool as often as the right one.
+        entities[BUILT_IN] = Entity(
+            BUILT_IN, EntityConfig(tools=[] if config.local_default() else ["*"]), []
+        )
+    return entities, default
 
 
 class Entities:
-    def __init__(self, config: Config) -> None:
-        self.default_model = config.default_model
-        self._entities = dict(config.entity_config)
-        marked = (key for key, entity in self._entities.items() if entity.is_default)
-        self.default = next(marked, BUILT_IN)
-        if self.default not in self._entities:
-            # A model this small picks the wrong tool as often as the right one.
-            tools = [] if config.local_default() else ["*"]
-            self._entities[BUILT_IN] = EntityConfig(tools=tools)
+    def __init__(self, config: Config, documents: Documents, sealer: Sealer) -> None:
+        self.configured, self._default = configured_entities(config)
+        self._config = config
+        self._documents = documents
+        self._sealer = sealer
 
-    def ids(self) -> list[str]:
-        return list(self._entities)
+    async def find(self, tenant: str, entity_id: str) -> Entity | None:
+        if entity_id in self.configured or not ENTITY_ID.fullmatch(entity_id):
+            return self.configured.get(entity_id)
+        document = await self._documents.get(partition(tenant), entity_id)
+        return self.read(document.body) if document else None
 
-    def get(self, entity_id: str, field: str = "entity") -> EntityConfig:
-        if entity_id not in self._entities:
-            fix = did_you_mean(entity_id, self._entities)
+    async def get(self, caller: Principal, entity_id: str, field: str = "entity") -> Entity:
+        if not ((entity := await self.find(caller.tenant, entity_id)) and entity.is_for(caller)):
+            fix = did_you_mean(entity_id, (e.id for e in await self.all(caller)))
             message = f"{field}: there is no entity '{entity_id[:100]}'.{fix}"
             raise NotFound(message, field=field, code="entity_not_found")
-        return self._entities[entity_id]
+        if not caller.may_run(entity_id):
+            message = f"{field}: this key may not use '{AGENT_MODEL}/{entity_id}'"
+            raise Forbidden(message, field=field, code="model_not_allowed")
+        return entity
+
+    async def default_for(self, caller: Principal) -> str:
+        if caller.entities:
+            return caller.entities[0]
+        if pointer := await self._documents.get(partition(caller.tenant), DEFAULT_POINTER):
+            entity = await self.find(caller.tenant, FORMAT.read(pointer.body)["id"])
+            if entity and entity.settings.is_default and entity.is_for(caller):
+                return entity.id
+        return self._default
+
+    async def all(self, caller: Principal) -> list[Entity]:
+        documents = scan_all(self._documents, partition(caller.tenant))
+        stored = [self.read(d.body) async for d in documents if d.id != DEFAULT_POINTER]
+        return [
+            entity
+            for entity in (
+                *self.configured.values(),
+                *(e for e in stored if e.id not in self.configured),
+            )
+            if entity.is_for(caller)
+            and caller.may_run(entity.id)
+            and not (caller.role == "user" and (entity.settings.is_system or entity.missing))
+        ]
+
+    def secrets_of(self, tenant: str, entity: Entity) -> Mapping[str, str]:
+        if not (entity.stored and entity.stored["sealed"]):
+            return entity.settings.secrets
+        return self._sealer.open(entity.stored["sealed"], f"{partition(tenant)}/{entity.id}")
+
+    def read(self, body: Json) -> Entity:
+        stored = FORMAT.read(body)
+        settings = EntityConfig.model_validate(stored["settings"])
+        # Only the server's operator may learn what its environment holds.
+        variables = self._config.set_variables if stored["sees_environment"] else ()
+        return Entity(
+            stored["id"],
+            settings,
+            _missing(settings, {*stored["secret_names"], *variables}),
+            stored,
+        )
+
+
+def partition(tenant: str) -> str:
+    return f"{tenant}/entities"
+
+
+def without_effect(settings: EntityConfig) -> dict[str, str]:
+    """Fields that are kept and shown, but that nothing acts on, each with why."""
+    reasons = {"use_memory": "there is no long-term memory", "workspace": "there are no workspaces"}
+    return {
+        name: f"has no effect: {why}" for name, why in reasons.items() if getattr(settings, name)
+    }
+
+
+def _missing(settings: EntityConfig, present: set[str]) -> list[str]:
+    return [name for name in settings.required_env_vars if name not in present]

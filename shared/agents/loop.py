@@ -1,35 +1,40 @@
-"""The agent loop's two steps: ask the model, and call a tool. Either may be asked for twice."""
+"""The agent loop's first step: ask the model. It may be asked for twice."""
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from weakref import WeakKeyDictionary
 
-import orjson
-
-from shared.agents.entities import Entities
-from shared.agents.transcript import answer_of, model_step, task_of, tool_step, transcript
-from shared.config.agents import EntityConfig
+from shared.agents.calls import entity_of
+from shared.agents.compaction import fitted, tokens_in
+from shared.agents.entities import Entities, Entity
+from shared.agents.results import INSPECT
+from shared.agents.rounds import answer_of, calls_of, model_step, task_of
+from shared.agents.sources import result_data
+from shared.agents.threads import Threads
+from shared.agents.toolboxes import RunTools, Toolboxes
+from shared.agents.transcript import Transcript, system_messages
+from shared.config import Config
 from shared.errors import CortexError, ModelError
-from shared.llm.conversation import ModelRequest, ToolCall
+from shared.llm.conversation import CacheMark, ModelRequest, Reply, ToolSpec
+from shared.llm.routing.directory import Model
 from shared.llm.routing.router import Receipt, Router
-from shared.principal import Principal
-from shared.runs.entries import Ended, Failure, ModelAnswered, ToolAnswered, Warned
+from shared.runs.entries import Compaction, Ended, Failure, ModelAnswered, Warned
 from shared.runs.log import RunLog
 from shared.runs.runs import Runs
 from shared.runs.state import Busy
 from shared.runs.steps import Attempt, Steps
-from shared.tools.registry import Toolbox, ToolRegistry
-from shared.tools.tool import NoAnswer, Tool, ToolFailed
-from shared.validation import did_you_mean
 
-MAX_RESULT_CHARACTERS = 50_000
-MAX_TOOL_DEFERRALS = 5
-UNKNOWN = (
-    "Outcome unknown: {cause} It may or may not have taken effect. Check before you repeat it, "
-    "and tell the user."
+ASSUMED_WINDOW = 128_000  # Until the provider says otherwise.
+MAX_REFITS = 4
+MAX_FOUND_TOOLS = 60
+# Few providers give this failure a code.
+TOO_LONG = re.compile(
+    r"context.(length|window|size)|too (long|many tokens)|token count.*exceeds|maximum prompt",
+    re.IGNORECASE,
 )
-
-Outcome = tuple[Literal["ok", "error", "unknown"], str]
+SPENT = "You have used up your tool budget. Answer now, with what you have."
 
 
 class LimitReached(CortexError):
@@ -39,16 +44,19 @@ class LimitReached(CortexError):
 
 @dataclass(frozen=True)
 class AgentLoop:
+    config: Config
     entities: Entities
+    threads: Threads
+    toolboxes: Toolboxes
     router: Router
-    tools: ToolRegistry
     runs: Runs
     steps: Steps
+    _transcripts: WeakKeyDictionary[RunLog, Transcript] = field(default_factory=WeakKeyDictionary)
 
     async def ask_model(self, log: RunLog, epoch: int, round_number: int) -> list[int]:
         """Return the round's unanswered calls. If the model has the last word, end the run."""
         if not answer_of(log, round_number):
-            entity = self.entities.get(task_of(log).entity)
+            entity = await entity_of(self.entities, log)
             _check_limits(log, entity, round_number)
             work = partial(self._ask, entity, round_number)
             await self.steps.perform(log, epoch, model_step(round_number), work)
@@ -57,120 +65,169 @@ class AgentLoop:
         said = answer.reply.message
         if not said.tool_calls and answer.heard == len(log.state.inbox):
             output = said.text or said.refusal
+            envelope = {"resultData": result_data(log, output, answer.reply.finish), "errors": []}
             await self.runs.end(
-                log, Ended(status="completed", output=output, finish=answer.reply.finish)
+                log,
+                Ended(
+                    status="completed", output=output, finish=answer.reply.finish, envelope=envelope
+                ),
             )
-        calls = range(len(said.tool_calls))
-        return [call for call in calls if tool_step(round_number, call) not in log.state.results]
+        return [
+            index for index, (_, result) in enumerate(calls_of(log, round_number)) if not result
+        ]
 
-    async def call_tool(self, log: RunLog, epoch: int, round_number: int, index: int) -> None:
-        if (step := tool_step(round_number, index)) in log.state.results:
-            return
-        answer = answer_of(log, round_number)
-        assert answer, "a call is asked for only after the answer that holds it"
-        call = answer.reply.message.tool_calls[index]
-        toolbox = await self.tools.select(self.entities.get(task_of(log).entity).tools, call.name)
-        tool = toolbox.find(call.name)
-
-        async def work(attempt: Attempt) -> None:
-            outcome: Outcome
-            if attempt.already_sent:
-                outcome = (
-                    "unknown",
-                    UNKNOWN.format(cause="Cortex was interrupted during this call."),
-                )
-            elif tool:
-                outcome = await _call(tool, call, log.created.caller)
-            elif toolbox.is_down and attempt.deferrals < MAX_TOOL_DEFERRALS:
-                # After a reboot, Cortex may well be back before its tool servers are.
-                await attempt.defer(2**attempt.deferrals, toolbox.warnings[0])
-                return
-            else:
-                outcome = "error", _missing(call, toolbox)
-            kind, text = outcome[0], _bounded(outcome[1])
-            await attempt.record(
-                ToolAnswered(
-                    step=step, attempt=attempt.number, tool=call.name, outcome=kind, text=text
-                )
-            )
-
-        once = tool is not None and tool.effect == "write"
-        await self.steps.perform(log, epoch, step, work, once=once, call=call)
-        if step not in log.state.results:
-            raise Busy("The step is waiting for its tool server.")
-
-    async def _ask(self, entity: EntityConfig, round_number: int, attempt: Attempt) -> None:
-        log = attempt.log
-        toolbox = await self.tools.select(entity.tools)
-        for warning in toolbox.warnings:
+    async def _ask(self, entity: Entity, round_number: int, attempt: Attempt) -> None:
+        log, settings = attempt.log, entity.settings
+        tools = await self.toolboxes.of_run(log, entity)
+        for warning in tools.box.warnings:
             if warning not in log.state.warnings:
                 await log.append(Warned(message=warning))
-        options = task_of(log).options
-        heard = len(log.state.inbox)
-        request = ModelRequest(
-            model=entity.model or self.entities.default_model,
-            messages=transcript(log, entity, round_number),
-            tools=[tool.spec for tool in toolbox.tools.values()],
-            options=replace(
-                options, reasoning_effort=options.reasoning_effort or entity.reasoning_effort
-            ),
-            stream=True,
+        model = (
+            settings.model_override
+            or task_of(log).model
+            or settings.preferred_model
+            or settings.model
         )
-        # The entity's model is the operator's choice, so the key's own list does not apply.
-        receipt = Receipt(replace(log.created.caller, models=None), keeps_reasoning=True)
+        members = self.router.directory.members(model := model or self.config.default_model)
+        if settings.max_cost and not await self.router.is_priced(members):
+            raise LimitReached(
+                f"'{model}' has no known price, so max_cost cannot be kept. The operator can "
+                f"state one under `prices`."
+            )
+        if log not in self._transcripts:
+            turn = task_of(log).turn
+            history = await self.threads.history(log.ref.tenant, turn) if turn else []
+            self._transcripts[log] = Transcript.opening(history, task_of(log).input)
+        heard = len(log.state.inbox)
+        # The model was checked against the key if the caller chose it.
+        receipt = Receipt(replace(log.created.caller, models=None), False, keeps_reasoning=True)
+        prompt = partial(self._request, log, entity, tools, model, members, round_number, heard)
+        previous = answer_of(log, round_number - 1)
         step, number = attempt.step, attempt.number
         try:
-            reply = await self.steps.listen(attempt, self.router.answer(request, receipt))
-            said = reply.message
-            if reply.finish == "stop" and not (said.text or said.refusal or said.tool_calls):
-                raise ModelError(
-                    "The model's answer was empty.", transient=True, code="empty_answer"
-                )
+            reply, cut = await self._reply(
+                attempt, receipt, prompt, (previous and previous.compaction) or Compaction()
+            )
         except ModelError as error:
             if not await attempt.rest_after(error):
                 await self.runs.end(
                     log, Ended(status="failed", error=Failure.of(error), attempt=(step, number))
                 )
-        else:
-            model = receipt.model or request.model
-            await attempt.record(
-                ModelAnswered(step=step, attempt=number, model=model, reply=reply, heard=heard)
+            return
+        dollars = await self.router.cost_of(receipt, reply.usage)
+        await attempt.record(
+            ModelAnswered(
+                step=step,
+                attempt=number,
+                model=receipt.model or model,
+                reply=reply,
+                heard=heard,
+                dollars=dollars,
+                compaction=cut,
             )
-
-
-def _check_limits(log: RunLog, entity: EntityConfig, round_number: int) -> None:
-    if round_number > entity.max_rounds:
-        raise LimitReached(
-            f"The agent had not finished after {entity.max_rounds} rounds (max_rounds)."
         )
-    if log.state.worked_seconds > entity.timeout_seconds:
-        seconds = entity.timeout_seconds
-        raise LimitReached(f"The agent had not finished after {seconds:g} s (timeout_seconds).")
+
+    async def _reply(
+        self,
+        attempt: Attempt,
+        receipt: Receipt,
+        prompt: Callable[[Compaction], tuple[ModelRequest, Compaction]],
+        cut: Compaction,
+    ) -> tuple[Reply, Compaction]:
+        request, cut = prompt(cut)
+        for refits_left in range(MAX_REFITS, -1, -1):
+            try:
+                reply = await self.steps.listen(attempt, self.router.answer(request, receipt))
+                break
+            except ModelError as error:
+                if not (
+                    refits_left
+                    and error.status in (400, 413)
+                    and TOO_LONG.search(f"{error.code} {error}")
+                ):
+                    raise
+                refused = request
+                request, cut = prompt(replace(cut, window=tokens_in(request)))
+                if request == refused:
+                    raise
+        said = reply.message
+        if reply.finish == "stop" and not (said.text or said.refusal or said.tool_calls):
+            raise ModelError("The model's answer was empty.", transient=True, code="empty_answer")
+        return reply, cut
+
+    def _request(
+        self,
+        log: RunLog,
+        entity: Entity,
+        tools: RunTools,
+        model: str,
+        members: list[Model],
+        round_number: int,
+        heard: int,
+        cut: Compaction,
+    ) -> tuple[ModelRequest, Compaction]:
+        task, settings, transcript = task_of(log), entity.settings, self._transcripts[log]
+        window = min(filter(None, [cut.window, *map(_room_in, members)]))
+        transcript.catch_up(
+            log, round_number - 1, window, all(m.config.supports_vision for m in members)
+        )
+        is_spent = log.state.points >= settings.points and bool(tools.shown)
+        hints = [SPENT] if is_spent else tools.hints
+        options = replace(
+            task.options,
+            reasoning_effort=task.options.reasoning_effort or settings.reasoning_effort,
+        )
+        request = ModelRequest(
+            model, system_messages(log, settings, hints), options=options, stream=True
+        )
+        request.tools = [] if is_spent else _offered(tools, transcript)
+        blocks = transcript.with_unheard(log, heard)
+        if self.config.tool_result_compaction:
+            cut = fitted(blocks, cut, tokens_in(request), window)
+        if request.tools and transcript.rounds and (transcript.has_references or cut.shrunk):
+            request.tools.append(tools.box.tools[INSPECT.lower()].spec)
+        choice = task.tool_choice
+        if request.tools and choice and (round_number == 1 or choice.mode == "none"):
+            request.tool_choice = choice  # Forced in every round, a call would never end.
+        request.messages += transcript.messages(blocks, cut)
+        if any(member.config.protocol == "anthropic-messages" for member in members):
+            _mark_for_caching(request)
+        return request, cut
 
 
-async def _call(tool: Tool, call: ToolCall, caller: Principal) -> Outcome:
-    try:
-        arguments = orjson.loads(call.arguments)
-    except orjson.JSONDecodeError as error:
-        return "error", f"The tool was not called: its arguments are not valid JSON ({error})."
-    if not isinstance(arguments, dict):
-        return "error", "The tool was not called: its arguments must be a JSON object."
-    try:
-        return "ok", await tool.call(arguments, caller)
-    except NoAnswer as error:
-        if tool.effect == "write":
-            return "unknown", UNKNOWN.format(cause=f"{str(error).rstrip('.')}.")
-        return "error", str(error)
-    except ToolFailed as error:
-        return "error", str(error)
+def _room_in(model: Model) -> int:
+    window = model.window or ASSUMED_WINDOW
+    return window - min(model.config.max_return_tokens or 0, window // 4)
 
 
-def _missing(call: ToolCall, toolbox: Toolbox) -> str:
-    fix = did_you_mean(call.name, toolbox.tools)
-    return " ".join([f"There is no tool '{call.name}'.{fix}", *toolbox.warnings])
+def _offered(tools: RunTools, transcript: Transcript) -> list[ToolSpec]:
+    found = filter(None, map(tools.box.find, list(transcript.found)[-MAX_FOUND_TOOLS:]))
+    return list({tool.spec.name: tool.spec for tool in (*tools.shown, *found)}.values())
 
 
-def _bounded(text: str) -> str:
-    if (excess := len(text) - MAX_RESULT_CHARACTERS) <= 0:
-        return text
-    return f"{text[:MAX_RESULT_CHARACTERS]}\n[{excess} more characters were left out.]"
+def _mark_for_caching(request: ModelRequest) -> None:
+    """Claude caches only where it is asked to. A caller who marks its own places knows best."""
+    if (
+        request.tools
+        and not any(isinstance(part, CacheMark) for part in request.parts())
+        and not any(tool.cache for tool in request.tools)
+    ):
+        last = request.messages[-1]
+        request.messages[-1] = replace(last, parts=[*last.parts, CacheMark()])
+
+
+def _check_limits(log: RunLog, entity: Entity, round_number: int) -> None:
+    settings, state = entity.settings, log.state
+    for is_reached, limit in (
+        (round_number > settings.max_rounds, f"{settings.max_rounds} rounds (max_rounds)"),
+        (
+            state.worked_seconds > settings.timeout_seconds,
+            f"{settings.timeout_seconds:g} s (timeout_seconds)",
+        ),
+        (
+            settings.max_cost and state.dollars >= settings.max_cost,
+            f"${state.dollars:.4g} (max_cost)",
+        ),
+    ):
+        if is_reached:
+            raise LimitReached(f"The agent had not finished after {limit}.")

@@ -1,78 +1,129 @@
 """An agent's conversation, read from its run's log."""
 
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
+from shared.agents.compaction import Block, compacted, paired, with_text_cut
+from shared.agents.results import (
+    INSPECT,
+    PLAIN_CHARACTERS,
+    PREVIEW_CHARACTERS,
+    SHRUNK_CHARACTERS,
+    as_seen,
+)
+from shared.agents.rounds import answer_of, calls_of, latest_round, task_of
 from shared.config.agents import EntityConfig
-from shared.llm.conversation import Message, Text, ToolResult
-from shared.runs.entries import AgentTask, ModelAnswered, ToolAnswered
+from shared.llm.conversation import Content, Image, Message, Text, ToolCall, ToolResult
+from shared.runs.entries import Compaction, ToolAnswered
 from shared.runs.log import RunLog
 
-TASK = "main"
-
-
-def task_of(log: RunLog) -> AgentTask:
-    task = log.created.task
-    assert isinstance(task, AgentTask)
-    return task
-
-
-def model_step(round_number: int) -> str:
-    return f"{TASK}/{round_number}"
-
-
-def tool_step(round_number: int, call: int) -> str:
-    return f"{TASK}/{round_number}/{call}"
-
-
-def answer_of(log: RunLog, round_number: int) -> ModelAnswered | None:
-    answer = log.state.results.get(model_step(round_number))
-    return answer if isinstance(answer, ModelAnswered) else None
-
-
-def latest_round(log: RunLog) -> int:
-    """The last round that the model answered, or the first."""
-    round_number = max(1, _pasts[log].rounds) if log in _pasts else 1
-    while answer_of(log, round_number + 1):
-        round_number += 1
-    return round_number
+CHARACTERS_PER_WINDOW_TOKEN = 0.5  # So one result takes about an eighth of the window.
 
 
 @dataclass
-class _Past:
-    """The finished rounds as messages, kept so that a late round costs what an early one does."""
+class Transcript:
+    """Kept between steps and only added to, so that a late round costs what an early one does."""
 
-    messages: list[Message] = field(default_factory=list)
+    blocks: list[Block]
     rounds: int = 0
     heard: int = 0
+    found: dict[str, None] = field(default_factory=dict)  # Tools, in the order of their finding.
+    has_references: bool = False
+    _results_before: list[int] = field(default_factory=list)  # For each block of this run.
+
+    @classmethod
+    def opening(cls, history: list[Message], given: list[Message]) -> "Transcript":
+        turns = list(paired([*history, *(m for m in given if m.role != "system")]))
+        request = max((n for n, turn in enumerate(turns) if turn[0].role == "user"), default=None)
+        blocks = [Block.of(turn, is_pinned=n == request) for n, turn in enumerate(turns)]
+        return cls(blocks, _results_before=[0] * (len(blocks) + 1))
+
+    def catch_up(self, log: RunLog, rounds: int, window: int, sees_images: bool) -> None:
+        room = max(PLAIN_CHARACTERS, int(window * CHARACTERS_PER_WINDOW_TOKEN))
+        while self.rounds < rounds:
+            self.rounds += 1
+            answer = answer_of(log, self.rounds)
+            assert answer, "rounds are answered in order"
+            for block in _received(log.state.inbox[self.heard : answer.heard]):
+                self._add(block, 0)
+            self.heard = answer.heard
+            whole, shrunk = [answer.reply.message], [answer.reply.message]
+            for number, (call, result) in enumerate(
+                calls_of(log, self.rounds), self._results_before[-1] + 1
+            ):
+                assert result, "a round begins when the last one's calls are answered"
+                little = PREVIEW_CHARACTERS if result.outcome != "ok" else SHRUNK_CHARACTERS
+                whole.append(_message(call, result, as_seen(result, number, room), sees_images))
+                shrunk.append(
+                    _message(call, result, as_seen(result, number, little), None)
+                    if result.is_compactable
+                    else whole[-1]
+                )
+                self.found |= dict.fromkeys(result.found)
+                self.has_references |= result.length > PLAIN_CHARACTERS
+            self._add(Block.of(whole, shrunk), len(whole) - 1)
+
+    def with_unheard(self, log: RunLog, heard: int) -> list[Block]:
+        return self.blocks + _received(log.state.inbox[self.heard : heard])
+
+    def messages(self, blocks: list[Block], cut: Compaction) -> list[Message]:
+        note = "[Earlier turns were left out here, to fit your context.]"
+        if gone := self._results_before[min(cut.dropped, len(self.blocks))]:
+            note += (
+                f" [Your first {gone} tool results are tr_1 to tr_{gone}; {INSPECT} reads them.]"
+            )
+        return compacted(blocks, cut, note)
+
+    def _add(self, block: Block, results: int) -> None:
+        self.blocks.append(block)
+        self._results_before.append(self._results_before[-1] + results)
 
 
-_pasts: WeakKeyDictionary[RunLog, _Past] = WeakKeyDictionary()
-
-
-def transcript(log: RunLog, entity: EntityConfig, round_number: int) -> list[Message]:
-    """What the model is shown in a round. It only grows at its end, which suits prompt caches."""
-    past = _pasts.setdefault(log, _Past())
-    while past.rounds < round_number - 1:
-        _add_round(past, log)
+def system_messages(log: RunLog, entity: EntityConfig, hints: list[str]) -> list[Message]:
     identity = filter(None, [entity.name and f"You are {entity.name}.", entity.description])
-    system = entity.instructions or " ".join(identity)
-    opening = [Message("system", [Text(system)])] if system else []
-    return opening + task_of(log).input + past.messages + _received(log.state.inbox[past.heard :])
+    resources = [
+        "\n".join(filter(None, [f"Reference material: {r.name or ''}".strip(), r.url, r.content]))
+        for r in entity.resources
+    ]
+    task = task_of(log)
+    text = "\n\n".join(
+        filter(None, [entity.instructions or " ".join(identity), *resources, *hints, task.briefing])
+    )
+    own = [Message("system", [Text(text)])] if text else []
+    return own + [message for message in task.input if message.role == "system"]
 
 
-def _add_round(past: _Past, log: RunLog) -> None:
-    past.rounds += 1
-    answer = answer_of(log, past.rounds)
-    assert answer, "rounds are answered in order"
-    past.messages += [*_received(log.state.inbox[past.heard : answer.heard]), answer.reply.message]
-    past.heard = answer.heard
-    for index, call in enumerate(answer.reply.message.tool_calls):
-        result = log.state.results[tool_step(past.rounds, index)]
-        assert isinstance(result, ToolAnswered)
-        part = ToolResult(call.id, [Text(result.text)], is_error=result.outcome == "error")
-        past.messages.append(Message("tool", [part]))
+def turn_of(log: RunLog) -> list[Message]:
+    """What a run adds to its thread. If it ended early, its open calls are closed."""
+    state, heard = log.state, 0
+    messages = [message for message in task_of(log).input if message.role != "system"]
+    unfinished = f"The run was {state.status} before this call had a result." if state.ended else ""
+    for round_number in range(1, latest_round(log) + 1):
+        if answer := answer_of(log, round_number):
+            messages += [*map(_from_user, state.inbox[heard : answer.heard]), answer.reply.message]
+            heard = answer.heard
+        for call, result in calls_of(log, round_number):
+            said = [Text(result.text + "…" * bool(result.blob))] if result else [Text(unfinished)]
+            if result or unfinished:
+                is_error = not result or result.outcome == "error"
+                messages.append(
+                    with_text_cut(ToolResult(call.id, [*said], is_error), PLAIN_CHARACTERS)
+                )
+    messages += map(_from_user, state.inbox[heard:])
+    if state.is_speaking and state.status == "cancelled":
+        messages.append(Message("assistant", [Text("".join(state.said))]))
+    return messages
 
 
-def _received(texts: list[str]) -> list[Message]:
-    return [Message("user", [Text(text)]) for text in texts]
+def _message(call: ToolCall, result: ToolAnswered, text: str, sees_images: bool | None) -> Message:
+    if result.images and sees_images is False:
+        text += "\n[The model cannot see images.]"
+    content: list[Content] = [Text(text), *(Image(url) for url in result.images if sees_images)]
+    return Message("tool", [ToolResult(call.id, content, is_error=result.outcome == "error")])
+
+
+def _from_user(text: str) -> Message:
+    return Message("user", [Text(text)])
+
+
+def _received(texts: list[str]) -> list[Block]:
+    return [Block.of([_from_user(text)], is_pinned=True) for text in texts]

@@ -1,12 +1,36 @@
 """The `entityConfig` and `tool_servers` sections."""
 
 from base64 import b64encode
-from typing import Any, Literal, Self
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AliasChoices,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from shared.config.section import CommaList, HeaderValue, HttpUrl, Mistake, Section, Text
+from shared.config.tools import DEFAULT_TOOL_COST, Approval, CustomTool
 from shared.validation import nearest
+
+DEFAULT_MAX_ROUNDS, DEFAULT_TOOL_BUDGET = 75, 500
+
+
+class Resource(Section):
+    name: str | None = None
+    url: str | None = None
+    content: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        is_url = str(data).startswith(("http://", "https://"))
+        return {"url" if is_url else "content": data} if isinstance(data, str) else data
 
 
 class EntityConfig(Section):
@@ -15,14 +39,48 @@ class EntityConfig(Section):
     instructions: str | None = Field(
         None, validation_alias=AliasChoices("instructions", "identity")
     )
+    resources: list[Resource] = Field([], validation_alias=AliasChoices("resources", "files"))
     is_default: bool = False
+    is_system: bool = False
+    assoc_user_ids: CommaList = []
+    required_env_vars: CommaList = []
+    secrets: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,99}$")], str] = {}
+    avatar: Any = None
+    voice: Any = None
+    use_memory: bool | None = None
+    workspace: Any = None
+
     model: str | None = Field(
-        None, validation_alias=AliasChoices("model", "modelOverride", "baseModel", "preferredModel")
+        None, validation_alias=AliasChoices("model", "baseModel", "base_model")
     )
+    preferred_model: str | None = None
+    model_override: str | None = None
     reasoning_effort: str | None = None
+
     tools: CommaList = ["*"]
-    max_rounds: PositiveInt = 75
+    custom_tools: dict[str, CustomTool] = {}
+    lazy_tool_search: bool | None = None
+    approval: dict[str, Approval] = {}
+
+    max_rounds: PositiveInt = DEFAULT_MAX_ROUNDS
     timeout_seconds: PositiveFloat = 1200
+    tool_budget: NonNegativeInt | None = None
+    max_cost: PositiveFloat | None = None
+
+    @property
+    def points(self) -> int:
+        """Whoever allows more rounds means them to be used."""
+        raised = self.max_rounds * DEFAULT_TOOL_COST * (self.max_rounds > DEFAULT_MAX_ROUNDS)
+        return max(DEFAULT_TOOL_BUDGET, raised) if self.tool_budget is None else self.tool_budget
+
+    def named_models(self) -> dict[str, str]:
+        fields = ("model_override", "preferred_model", "model")
+        return {field: name for field in fields if (name := getattr(self, field))}
+
+    @field_validator("approval", mode="before")
+    @classmethod
+    def _one_rule_for_all(cls, rules: Any) -> Any:
+        return {"*": rules} if isinstance(rules, str | bool) else rules
 
     @model_validator(mode="before")
     @classmethod
@@ -73,6 +131,10 @@ class ToolServerConnection(Section):
     read_timeout_seconds: PositiveFloat = 120
 
 
+class ServerTool(Section):
+    approval: Approval
+
+
 class ToolServerConfig(Section):
     transport: Literal["stdio", "sse", "streamable_http"] = "sse"
     description: str | None = None
@@ -85,6 +147,12 @@ class ToolServerConfig(Section):
     working_dir: str | None = None
     startup_timeout_seconds: PositiveFloat = 60
     connection: ToolServerConnection = ToolServerConnection()
+    approval: Approval = "never"
+    tools: dict[str, ServerTool] = {}  # Exceptions to the rule above, by name.
+
+    def approval_of(self, tool: str) -> Approval:
+        own = (t for name, t in self.tools.items() if fnmatchcase(tool.lower(), name.lower()))
+        return next(own, self).approval
 
     @model_validator(mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from shared.config.section import HeaderValue, HttpUrl, Section
 
 # A name from a caller may end up in the provider's URL.
 MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:@/+-]{0,199}", re.ASCII)
-DEFAULT_WINDOW = 4096
+LOCAL_WINDOW = 4096
 ALIASES = {"grok": "xai", "google": "gemini", "moonshot": "kimi", "claude": "anthropic"}
 VENDOR_OF_HOST = {
     ".azure.com": "azure",
@@ -131,7 +131,8 @@ def vendor_of(model: ModelConfig, url: str | None) -> str | None:
     )
 
 
-def window_of(model: ModelConfig) -> int:
+def window_of(model: ModelConfig) -> int | None:
     """The tokens that it can be relied on to take: as stated, or as its vendor's models do."""
     vendor = catalog().get(vendor_of(model, model.all_endpoints()[0].url) or "", {})
-    return int(model.max_token_length or vendor.get("window", DEFAULT_WINDOW))
+    usual = LOCAL_WINDOW if model.protocol == "local" else vendor.get("window")
+    return model.max_token_length or usual

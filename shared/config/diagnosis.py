@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import AliasChoices, ValidationError
 
 from shared.config.document import Document, spelling
 from shared.config.schema import Config
 from shared.config.section import Mistake, Section
+from shared.errors import InvalidRequest
 from shared.validation import FieldPath, did_you_mean, dotted, nearest, path_in, plain
 
+S = TypeVar("S", bound=Section)
 # By how a key starts, in `spelling`.
 REPLACEMENTS = {
     **dict.fromkeys(("mongo", "firestore", "supabase", "redis"), "cosmos"),
@@ -81,6 +83,25 @@ def explain(
         yield describe(document, path, message)
 
 
+def read_section(kind: type[S], data: Any, at: FieldPath = (), is_closed: bool = True) -> S:
+    """Settings that come through the API, where a key that is not one is a mistake."""
+    try:
+        section = kind.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        path = (*at, *path_in(data, problem["loc"], problem["type"] == "missing"))
+        if isinstance(mistake := problem.get("ctx", {}).get("error"), Mistake):
+            path += mistake.at
+        raise InvalidRequest(
+            f"{dotted(path) or 'body'}: {plain(problem['msg'])}", field=dotted(path)
+        ) from None
+    for path, part in _sections(section, at) if is_closed else ():
+        for key in part.model_extra or ():
+            field, fix = dotted((*path, key[:100])), did_you_mean(key, keys_of(type(part)))
+            raise InvalidRequest(f"{field}: is not a field, or is given twice.{fix}", field=field)
+    return section
+
+
 def without_effect(document: Document, config: Config, used: Collection[str]) -> Iterator[str]:
     """Warnings for all that was accepted but changes nothing. `used` keys served as variables."""
     for path, section in _sections(config, ()):
@@ -108,6 +129,8 @@ def _leading_nowhere(document: Document, config: Config) -> Iterator[str]:
             yield describe(
                 document, ("providers", vendor), "has a key but no `base_url`, so is not used"
             )
+    if config.cosmos and config.webhooks and not config.encryption_keys:
+        yield describe(document, ("webhooks",), "are sent only once CORTEX_ENCRYPTION_KEY is set")
     if config.cosmos and not config.blob_storage:
         message = "without `blob_storage`, large values stay where other instances cannot read them"
         yield describe(document, ("cosmos",), message)

@@ -25,7 +25,7 @@ BYTE_ORDER_MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
-FREE_FORM = {"params", "metadata", "pathways", "restStreaming", "rest_streaming"}
+FREE_FORM = {"params", "metadata", "pathways", "definition", "restStreaming", "rest_streaming"}
 SYNTAX_FIXES = {
     "'\\t'": "Indent with spaces, not tabs.",
     "mapping values are not allowed": "Check the indentation; quote a value that contains ': '.",

@@ -55,6 +55,7 @@ def load_config(source: ConfigSource = None, *, environ: Mapping[str, str] | Non
         raise ConfigError("\n".join(explain(document, error, document.data))) from None
     config._file = file
     config._document = document
+    config._set = frozenset(name for name, value in environ.items() if value)
     config._consumed = frozenset(variables.used)
     config._warnings = (
         *document.warnings,

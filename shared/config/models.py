@@ -16,7 +16,6 @@ from pydantic import (
 from shared.config.section import HeaderValue, HttpUrl, Mistake, Section
 from shared.validation import did_you_mean
 
-AGENT_MODEL = "cortex-agent"
 LOCAL_MODEL = "cortex-local"
 DEFAULT_LOCAL_WEIGHTS = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PLUGIN_GROUP = "cortex.providers"

@@ -29,7 +29,6 @@ from shared.config.catalog import (
 )
 from shared.config.document import Document
 from shared.config.models import (
-    AGENT_MODEL,
     LOCAL_MODEL,
     GroupConfig,
     ModelConfig,
@@ -37,13 +36,25 @@ from shared.config.models import (
     local_model,
 )
 from shared.config.section import CommaList, HttpUrl, Mistake, Section
+from shared.config.tools import WebSearchConfig
+from shared.config.webhooks import WebhookConfig
+from shared.principal import AGENT_MODEL
 from shared.validation import FieldPath, did_you_mean
 
+MIN_KEY_LENGTH = 32
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     BeforeValidator(lambda level: {"warn": "warning"}.get(name := str(level).lower(), name)),
 ]
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
+
+
+def _long_enough(keys: list[str]) -> list[str]:
+    if any(len(key) < MIN_KEY_LENGTH for key in keys):
+        raise ValueError(
+            f"should have {MIN_KEY_LENGTH} random characters or more: openssl rand -hex 32"
+        )
+    return keys
 
 
 class CosmosConfig(Section):
@@ -103,6 +114,13 @@ class Config(Section):
     entity_config: dict[str, EntityConfig] = {}
     entity_constants: dict[str, Any] = {}
     tool_servers: dict[str, ToolServerConfig] = {}
+    web_search: WebSearchConfig = WebSearchConfig()
+    private_hosts: CommaList = []
+    webhooks: list[WebhookConfig] = []
+    tool_result_compaction: bool = True
+    client_heartbeat_seconds: PositiveFloat = 90
+    run_retention_days: NonNegativeFloat = 30
+    encryption_keys: Annotated[CommaList, AfterValidator(_long_enough)] = []
 
     cosmos: CosmosConfig | None = None
     blob_storage: BlobStorageConfig | None = None
@@ -110,6 +128,7 @@ class Config(Section):
     _file: Path | None = PrivateAttr(None)
     _document: Document = PrivateAttr(default_factory=lambda: Document("config", {}))
     _warnings: tuple[str, ...] = PrivateAttr(())
+    _set: frozenset[str] = PrivateAttr(frozenset())
     _consumed: frozenset[str] = PrivateAttr(frozenset())
 
     @property
@@ -135,6 +154,11 @@ class Config(Section):
     def consumed_variables(self) -> frozenset[str]:
         """The environment variables that went into this config."""
         return self._consumed
+
+    @property
+    def set_variables(self) -> frozenset[str]:
+        """The names of the environment variables that had a value."""
+        return self._set
 
     @cached_property
     def vendors(self) -> dict[str, ProviderConfig]:
@@ -207,7 +231,9 @@ class Config(Section):
         found: list[tuple[FieldPath, str | None]] = [
             (("default_model_name",), self.default_model_name)
         ]
-        found += [(("entity_config", k, "model"), e.model) for k, e in self.entity_config.items()]
+        for key, entity in self.entity_config.items():
+            if not entity.required_env_vars:  # Its model may need the very key that it waits for.
+                found += [(("entity_config", key, f), m) for f, m in entity.named_models().items()]
         found += [(("model_redirects", old), new) for old, new in self.model_redirects.items()]
         for key, group in self.model_groups.items():
             found += [(("model_groups", key, "members", n), m) for n, m in enumerate(group.members)]

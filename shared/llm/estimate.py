@@ -7,7 +7,16 @@ import orjson
 
 from shared.llm.codecs import embeddings
 from shared.llm.codecs.messages.shapes import COUNT_PROTOCOL
-from shared.llm.conversation import File, Image, ModelRequest, Reasoning, Text, ToolCall, Usage
+from shared.llm.conversation import (
+    File,
+    Image,
+    Message,
+    ModelRequest,
+    Reasoning,
+    Text,
+    ToolCall,
+    Usage,
+)
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 4
@@ -24,16 +33,22 @@ def billed(request: ModelRequest, final: Usage | None, so_far: Usage | None, len
     return guess
 
 
+def measure(messages: list[Message]) -> tuple[str, int]:
+    """Their text, and the tokens that they take besides."""
+    texts, other = [], TOKENS_PER_MESSAGE * len(messages)
+    for part in ModelRequest("", messages).parts():
+        if isinstance(part, Text | Reasoning):
+            texts.append(part.text)
+        elif isinstance(part, ToolCall):
+            texts.append(part.name + part.arguments)
+        elif isinstance(part, Image | File):
+            other += TOKENS_PER_ATTACHMENT
+    return "\n".join(texts), other
+
+
 def estimated_usage(request: ModelRequest, answer_length: int = 0) -> Usage:
-    size = len(orjson.dumps(request.tools)) if request.tools else 0
+    text, tokens = measure(request.messages)
+    size = len(text.encode()) + (len(orjson.dumps(request.tools)) if request.tools else 0)
     if embedded := request.written_in(embeddings.PROTOCOL):
         size = len(orjson.dumps(embedded["input"]))
-    tokens = TOKENS_PER_MESSAGE * len(request.messages)
-    for part in request.parts():
-        if isinstance(part, Text | Reasoning):
-            size += len(part.text.encode())
-        elif isinstance(part, ToolCall):
-            size += len(part.name) + len(part.arguments.encode())
-        elif isinstance(part, Image | File):
-            tokens += TOKENS_PER_ATTACHMENT
     return Usage(tokens + ceil(size / BYTES_PER_TOKEN), ceil(answer_length / BYTES_PER_TOKEN))

@@ -3,6 +3,7 @@
 A token is at least one byte, so short text never loads the vocabulary, which takes 50 MB.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 LONGEST_TOKEN = 16
 PRECISION = 0.03
 CHUNKS_PER_WINDOW = 4
+PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,2}|[\u0370-\u06ff]{1,3}|\d{1,3}| (?=\d)|\s{2,8}|[^ ]")
 
 
 def size(text: str) -> int:
@@ -33,6 +35,11 @@ def count(text: str) -> int:
     most = size(text)
     too_few = largest(most, lambda tokens: not fits(text, tokens))
     return min(most, too_few + 1 + int(too_few * PRECISION))
+
+
+def guess(text: str) -> int:
+    """Quick, and on the high side, for data as well as prose. It needs no vocabulary."""
+    return PIECE.subn("", text)[1]
 
 
 def cut(text: str, tokens: int, *, keep_start: bool) -> str:

@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 from uuid import uuid4
 
 from shared.errors import InvalidRequest, ModelError
 from shared.llm.conversation import Json, ModelRequest, Reply
-from shared.llm.providers.provider import Batches
-from shared.llm.routing.router import Receipt, Router
+from shared.llm.routing.router import Receipt
 from shared.principal import Principal
 from shared.runs.entries import ModelCall
 
@@ -32,9 +31,11 @@ class Invocation:
     began_at: float = field(default_factory=time.time)
     use_cache: bool = True
     emulated: ModelRequest | None = None  # If the pathway was called as a model.
+    secrets: Mapping[str, str] = field(default_factory=dict)  # Of the entity whose tool it is.
     warnings: list[str] = field(default_factory=list)
     answered: list[tuple[ModelCall, Reply]] = field(default_factory=list)
     expected: int = 0
+    is_suspended: bool = False  # Even if the pathway's code swallowed `Suspended`.
 
     def expect(self, calls: int) -> None:
         self.expected += calls
@@ -43,12 +44,9 @@ class Invocation:
             raise InvalidRequest(message, field="text")
 
 
-async def answer_to(router: Router, caller: Principal, call: ModelCall) -> Batches:
+def receipt_for(caller: Principal, call: ModelCall) -> Receipt:
     # The model was checked against the caller's key when it was chosen.
-    receipt = Receipt(replace(caller, models=None), call.use_cache, call.hedge_after)
-    async with aclosing(router.answer(call.request, receipt)) as batches:
-        async for batch in batches:
-            yield batch
+    return Receipt(replace(caller, models=None), call.use_cache, call.hedge_after)
 
 
 def timed_out(seconds: float, what: str) -> ModelError:

@@ -11,12 +11,12 @@ from shared.config import Config
 from shared.config.diagnosis import describe, keys_of
 from shared.config.document import Document
 from shared.config.section import Mistake
+from shared.config.tools import ToolDefinition
 from shared.errors import ConfigError, NotFound
 from shared.llm.routing.directory import ANY_NAME
 from shared.pathways.checks import mistakes_in, schema_mistake, warnings_in
 from shared.pathways.files import read_folder, stamps, validated
 from shared.pathways.pathway import Pathway, check_name, for_rest_streaming
-from shared.tools.definition import ToolDefinition
 from shared.tools.tool import Effect
 from shared.validation import did_you_mean
 
@@ -116,6 +116,11 @@ class Catalog:
     ) -> list[str]:
         warnings: list[str] = []
         sound = {name: pathway for name, pathway in named.items() if name not in origins}
+        # Building a schema takes a while, so each is tried alone only if all together fail.
+        is_suspect = any(
+            schema_mistake(named[name], {k: p for k, p in named.items() if k != name})
+            for name in [name for name in origins if name in named][:1]
+        )
         for name, (document, at) in origins.items():
             if not (pathway := named.get(name)):
                 continue
@@ -125,7 +130,11 @@ class Catalog:
                 mistakes.append(describe(document, at, str(error)))
                 continue
             wrong = list(mistakes_in(pathway, sound, self._config))
-            if not wrong and (cause := schema_mistake(pathway, sound)):
+            if (
+                not wrong
+                and (is_suspect or pathway.type_def)
+                and (cause := schema_mistake(pathway, sound))
+            ):
                 wrong.append((("typeDef" if pathway.type_def else "inputParameters",), cause))
             mistakes += [describe(document, (*at, *path), text) for path, text in wrong]
             found = warnings_in(pathway, self._config)

@@ -3,26 +3,43 @@
 import asyncio
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Annotated
 
 import orjson
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypedDict
 
 from shared.errors import InvalidRequest, ModelError
 from shared.llm import tokens
 from shared.llm.codecs.chat.read_request import read_request
 from shared.llm.conversation import Json, Message, ModelRequest, Options, Reply, Text
+from shared.llm.estimate import measure
 from shared.llm.routing.directory import Model
 from shared.pathways.calls import Invocation, in_parallel
 from shared.pathways.chunks import chunks_of
-from shared.pathways.fitting import measure, prompt_budget, without_oldest
+from shared.pathways.fitting import prompt_budget, without_oldest
 from shared.pathways.pathway import Pathway
 from shared.pathways.prompt import Prompt, Rendered
 from shared.pathways.templates import Renderer, as_text
 from shared.runs.entries import ModelCall
+from shared.validation import validate
 
 TEXT, PREVIOUS = "text", "previousResult"
 MARKS = {TEXT: "\ue000", PREVIOUS: "\ue001"}  # Private characters, to count where each goes.
 MIN_CHUNK_TOKENS = 4  # One character can take this many.
 ON_THE_LOOP_CHARACTERS = 20_000
+
+
+class Settings(TypedDict, total=False):
+    """Variables that are also settings, and that a caller may have given."""
+
+    tokenRatio: Annotated[float, Field(gt=0, le=1)]
+    temperature: Annotated[float, Field(ge=0, le=2)] | None
+    max_tokens: Annotated[int, Field(ge=0)] | None
+    reasoningEffort: str | None
+
+
+SETTINGS = TypeAdapter(Settings)
 
 
 @dataclass
@@ -39,16 +56,14 @@ class Chain:
     previous: str = ""
 
     def __post_init__(self) -> None:
-        ratio = self.variables.get("tokenRatio")
-        is_ratio = isinstance(ratio, int | float) and 0 < ratio <= 1
-        self._budget = prompt_budget(
-            self.pathway, self.members, float(ratio) if is_ratio and ratio else 1
-        )
+        ratio = validate(SETTINGS, self.variables).get("tokenRatio", 1)
+        self._budget = prompt_budget(self.pathway, self.members, ratio)
 
     async def run(self, prompts: list[Prompt]) -> str:
         reads_text = [TEXT in self.pathway.variables_in(prompt) for prompt in prompts]
         text = as_text(self.variables.get(TEXT))
         chunks = [text]
+        spacing = [text]
         if any(reads_text):
             split = partial(
                 self._chunks, text, [p for p, r in zip(prompts, reads_text, strict=True) if r]
@@ -56,6 +71,7 @@ class Chain:
             chunks = (
                 await asyncio.to_thread(split) if len(text) > ON_THE_LOOP_CHARACTERS else split()
             )
+            chunks, spacing = _without_blanks(chunks)
         apart = self.pathway.use_parallel_chunk_processing
         widths = [len(chunks) if reads or apart else 1 for reads in reads_text]
         self.invocation.expect(sum(widths))
@@ -69,6 +85,8 @@ class Chain:
             self.replies = await in_parallel(asks, self.pathway.max_parallel_chunks)
             said = [reply.message.text for reply in self.replies]
             self.previous, result = result, self.pathway.join_chunks_with.join(said)
+            if self.pathway.keep_chunk_spacing and width > 1:
+                result = "".join(map(_spaced_like, spacing, said))
             earlier = said if apart else [result] * len(chunks)
             if name := prompt.save_result_to:
                 self.variables[name] = self.invocation.context[name] = result
@@ -91,8 +109,7 @@ class Chain:
         size = max(MIN_CHUNK_TOKENS, min(most, share))
         if not pathway.use_input_chunking:
             return [self._cut(text, size, "The text")]
-        chunks = chunks_of(text, size, pathway.input_format)
-        return [chunk for chunk in chunks if not chunk.isspace()] or [""]
+        return chunks_of(text, size, pathway.input_format)
 
     def _share(self, prompt: Prompt, exactly: bool, text: str = MARKS[TEXT]) -> int:
         """The tokens left for each place where the text or the previous result goes."""
@@ -133,9 +150,8 @@ class Chain:
                     f"The {gone} oldest messages were left out, to fit the model."
                 )
         if all(message.role == "system" for message in messages):
-            wanted = sorted(self.pathway.variables_in(prompt) & self.pathway.parameters.keys())
-            names = " or ".join(wanted) or TEXT
-            raise InvalidRequest(f"{names}: is empty, so there is nothing to ask", field=names)
+            name = "chatHistory" if "chatHistory" in self.pathway.parameters else TEXT
+            raise InvalidRequest(f"{name}: is empty, so there is nothing to ask", field=name)
         return messages
 
     async def _ask(
@@ -162,6 +178,8 @@ class Chain:
         if reply.message.refusal or reply.finish == "content_filter":
             cause = reply.message.refusal or "its content filter stopped the answer."
             raise ModelError(f"The model refused: {cause}", status=422, code="model_refused")
+        if not (reply.message.text or reply.message.tool_calls):
+            invocation.warnings.append("An answer was empty.")
         if reply.finish == "length":
             invocation.warnings.append(
                 "An answer was cut short by the model's limit (maxReturnTokens)."
@@ -190,6 +208,22 @@ class Chain:
             request.tools = request.tools + asked.tools
             request.tool_choice = asked.tool_choice or request.tool_choice
         return request
+
+
+def _without_blanks(chunks: list[str]) -> tuple[list[str], list[str]]:
+    """The chunks that say something; and the same, each with the blank ones beside it."""
+    kept: list[str] = []
+    spaced = [""]
+    for chunk in chunks:
+        if not chunk.isspace():
+            spaced += [""] if kept else []
+            kept.append(chunk)
+        spaced[-1] += chunk
+    return kept or [""], spaced
+
+
+def _spaced_like(chunk: str, said: str) -> str:
+    return chunk[: len(chunk) - len(chunk.lstrip())] + said.strip() + chunk[len(chunk.rstrip()) :]
 
 
 def _tools_among(arguments: Json) -> ModelRequest | None:

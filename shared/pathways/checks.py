@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from shared.config import Config
 from shared.config.diagnosis import keys_of
-from shared.config.models import AGENT_MODEL
 from shared.pathways.pathway import Pathway
 from shared.pathways.prompt import Prompt
-from shared.pathways.sdl import FIXED, schema_of, sdl_of, type_names
+from shared.pathways.sdl import FIXED, schema_of, type_names
+from shared.principal import AGENT_MODEL
 from shared.validation import FieldPath, did_you_mean, nearest
 
 Finding = tuple[FieldPath, str]
@@ -52,18 +52,9 @@ def mistakes_in(
 
 
 def schema_mistake(pathway: Pathway, others: Mapping[str, Pathway]) -> str | None:
-    """Building a schema takes a while, so only types that the author wrote are tried."""
-    declared = pathway.parameters.values()
-    has_objects = any(
-        "[" in p.graphql_type and (p.schema.get("default") or "objType" in str(p.schema))
-        for p in declared
-    )
-    if not (pathway.type_def or has_objects):
-        return None
     from graphql import assert_valid_schema
 
     try:
-        sdl_of(pathway)
         schema = schema_of([*others.values(), pathway], checked=True)
         assert_valid_schema(schema)
     except Exception as error:

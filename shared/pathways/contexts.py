@@ -4,6 +4,7 @@ from hashlib import sha256
 
 import orjson
 
+from shared.errors import TooLarge
 from shared.llm.conversation import Json
 from shared.pathways.templates import as_json
 from shared.principal import Principal
@@ -11,6 +12,7 @@ from shared.storage.documents import Documents, scan_all
 from shared.storage.formats import Format
 
 FORMAT = Format("context variable")
+TTL_SECONDS = 365 * 86_400
 
 
 class Contexts:
@@ -24,14 +26,23 @@ class Contexts:
         variables = [FORMAT.read(document.body) async for document in documents]
         return {variable["name"]: variable["value"] for variable in variables}
 
-    async def save(self, caller: Principal, arguments: Json, before: Json, after: Json) -> None:
+    async def save(
+        self, caller: Principal, arguments: Json, before: Json, after: Json
+    ) -> list[str]:
+        """Return warnings: a result that has been paid for is not failed over this."""
+        warnings = []
         for name in before.keys() | after.keys():
             place = _partition(caller, arguments), sha256(name.encode()).hexdigest()
             if name not in after:
                 await self._documents.delete(*place)
-            elif name not in before or before[name] != after[name]:
-                value = orjson.loads(as_json(after[name]))
-                await self._documents.upsert(*place, FORMAT.stamp({"name": name, "value": value}))
+                continue
+            body = FORMAT.stamp({"name": name, "value": orjson.loads(as_json(after[name]))})
+            try:
+                if name not in before or before[name] != after[name]:
+                    await self._documents.upsert(*place, body, TTL_SECONDS)
+            except TooLarge as error:
+                warnings.append(f"'{name}' was not saved in the context. {error}")
+        return warnings
 
 
 def _partition(caller: Principal, arguments: Json) -> str:

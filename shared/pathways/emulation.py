@@ -4,11 +4,11 @@ import asyncio
 from contextlib import aclosing
 
 from shared.errors import InvalidRequest, ModelError
-from shared.llm.conversation import ModelRequest, Reply, Usage
+from shared.llm.conversation import ModelRequest, Reply, Text, Usage
 from shared.llm.events import Finished, StreamEvent, TextDelta, collect
 from shared.llm.providers.provider import Batches
 from shared.llm.routing.router import Receipt
-from shared.pathways.calls import Invocation, answer_to
+from shared.pathways.calls import Invocation, receipt_for
 from shared.pathways.engine import Engine
 from shared.pathways.pathway import Pathway
 from shared.pathways.prompt import ChatMessage
@@ -28,6 +28,13 @@ async def emulate(
     caller = receipt.caller
     task = await engine.admit(caller, pathway, given, receipt.use_cache is not False)
     messages = [ChatMessage(message) for message in request.messages]
+    reads_all = pathway.has_code or any(
+        {"messages", "chatHistory"} & pathway.variables_in(p) for p in pathway.prompt
+    )
+    if not reads_all and (
+        len(messages) > 1 or not all(isinstance(p, Text) for p in request.parts())
+    ):
+        receipt.dropped.append("messages")  # All but the last one's text.
     text = next((m.text for m in reversed(request.messages) if m.role == "user"), "")
     task.arguments |= {
         "messages": messages,
@@ -39,7 +46,9 @@ async def emulate(
 
     async def ask(call: ModelCall) -> Reply:
         events: list[StreamEvent] = []
-        async with aclosing(answer_to(engine.surroundings.router, caller, call)) as batches:
+        async with aclosing(
+            engine.surroundings.router.answer(call.request, receipt_for(caller, call))
+        ) as batches:
             async for batch in batches:
                 events += batch
                 said: list[StreamEvent] = [e for e in batch if not isinstance(e, Finished)]

@@ -10,14 +10,14 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from shared.errors import Forbidden
+from shared.errors import CortexError, Forbidden, ModelError
 from shared.llm.conversation import Json, Reply
 from shared.llm.events import collect
-from shared.pathways.calls import Invocation, answer_to, timed_out
+from shared.pathways.calls import Invocation, Suspended, receipt_for, timed_out
 from shared.pathways.contexts import Contexts
 from shared.pathways.envelope import Envelope
 from shared.pathways.parameters import accepted
-from shared.pathways.pathway import Pathway
+from shared.pathways.pathway import Pathway, RunStarter
 from shared.pathways.run import PathwayRun, Surroundings
 from shared.principal import Principal
 from shared.runs.entries import ModelCall, PathwayTask
@@ -34,7 +34,8 @@ class Engine:
         self, caller: Principal, pathway: Pathway, given: Mapping[str, Any], use_cache: bool = True
     ) -> PathwayTask:
         names = f"pathway/{pathway.name}", pathway.chat_model_name, pathway.completion_model_name
-        if not caller.may_use(*names):
+        is_open = isinstance(pathway.execute, RunStarter) or pathway.name == "sys_get_entities"
+        if not (is_open or caller.may_use(*names)):
             message = f"This key may not use '{names[0]}'. Its operator can add that to its models."
             raise Forbidden(message, code="pathway_not_allowed")
         arguments = accepted(pathway.parameters, given)
@@ -59,7 +60,7 @@ class Engine:
         )
 
     async def ask(self, caller: Principal, call: ModelCall) -> Reply:
-        batches = answer_to(self.surroundings.router, caller, call)
+        batches = self.surroundings.router.answer(call.request, receipt_for(caller, call))
         return collect([event async for batch in batches for event in batch])
 
     async def perform(
@@ -79,8 +80,15 @@ class Engine:
                 result = await run._result(**graphql)
         except TimeoutError:
             raise timed_out(pathway.timeout, f"'{pathway.name}'") from None
+        except CortexError as error:
+            if isinstance(error, ModelError) or not invocation.is_suspended:
+                raise
+        if invocation.is_suspended:
+            raise Suspended
+        run.warnings += await self.contexts.save(
+            invocation.caller, task.arguments, task.context, run.context
+        )
         envelope = Envelope.of(run, invocation, result)
-        await self.contexts.save(invocation.caller, task.arguments, task.context, run.context)
         if not pathway.request_logging_disabled:
             seconds, calls = time.monotonic() - began, len(invocation.answered)
             logger.debug("'%s' took %.2f s and %d model calls.", pathway.name, seconds, calls)

@@ -3,35 +3,24 @@
 from collections.abc import Sequence
 
 from shared.llm import tokens
-from shared.llm.conversation import File, Image, Message, ModelRequest, Text, ToolCall
-from shared.llm.estimate import TOKENS_PER_ATTACHMENT, TOKENS_PER_MESSAGE
+from shared.llm.conversation import Message
+from shared.llm.estimate import measure
 from shared.llm.routing.directory import Model
 from shared.pathways.pathway import Pathway
 
-DEFAULT_RETURN_TOKENS = 256
+DEFAULT_WINDOW, DEFAULT_RETURN_TOKENS = 4096, 256
 
 
 def prompt_budget(pathway: Pathway, members: Sequence[Model], ratio: float) -> int:
     """The tokens that a prompt may take on whichever member answers."""
 
     def budget(model: Model) -> int:
-        window = pathway.max_token_length or model.window
+        window = pathway.max_token_length or model.window or DEFAULT_WINDOW
         answer = pathway.max_return_tokens or model.config.max_return_tokens
         reserved = answer if answer and answer < window else min(DEFAULT_RETURN_TOKENS, window // 2)
         return min(window - reserved, int(window * ratio))
 
     return min(map(budget, members))
-
-
-def measure(messages: list[Message]) -> tuple[str, int]:
-    """Their text, and the tokens that they take besides."""
-    texts, other = [], TOKENS_PER_MESSAGE * len(messages)
-    for part in ModelRequest("", messages).parts():
-        if isinstance(part, Text | ToolCall):
-            texts.append(part.text if isinstance(part, Text) else part.name + part.arguments)
-        elif isinstance(part, Image | File):
-            other += TOKENS_PER_ATTACHMENT
-    return "\n".join(texts), other
 
 
 def without_oldest(messages: list[Message], history: list[Message], budget: int) -> list[Message]:

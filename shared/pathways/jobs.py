@@ -7,7 +7,8 @@ Code that may not be repeated has a single pass instead, which makes its own cal
 
 import asyncio
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import sha256
@@ -18,7 +19,7 @@ import orjson
 from shared.errors import CortexError, ModelError, Unavailable
 from shared.llm.conversation import Reply
 from shared.llm.events import collect
-from shared.pathways.calls import Invocation, Suspended, answer_to, timed_out
+from shared.pathways.calls import Invocation, Suspended, receipt_for, timed_out
 from shared.pathways.catalog import Catalog
 from shared.pathways.engine import Engine
 from shared.pathways.envelope import Envelope
@@ -97,7 +98,11 @@ class Jobs:
         return not isinstance(log.state.results.get(step), ModelFailed)
 
     async def _call(self, attempt: Attempt, call: ModelCall, expected: int) -> CortexError | None:
-        answer = answer_to(self.engine.surroundings.router, attempt.log.created.caller, call)
+        router, receipt = (
+            self.engine.surroundings.router,
+            receipt_for(attempt.log.created.caller, call),
+        )
+        answer = router.answer(call.request, receipt)
         try:
             async with asyncio.timeout(call.timeout):
                 if call.request.stream:
@@ -110,28 +115,42 @@ class Jobs:
             raise
         except CortexError as error:
             return error
-        step, number, model = attempt.step, attempt.number, call.request.model
+        step, number, model = attempt.step, attempt.number, receipt.model or call.request.model
+        dollars = await router.cost_of(receipt, reply.usage)
         await attempt.record(
-            ModelAnswered(step=step, attempt=number, model=model, reply=reply, expected=expected)
+            ModelAnswered(
+                step=step,
+                attempt=number,
+                model=model,
+                reply=reply,
+                dollars=dollars,
+                expected=expected,
+            )
         )
         return None
 
     async def _pass(self, pathway: Pathway, epoch: int, once: bool, attempt: Attempt) -> None:
         log, own = attempt.log, (attempt.step, attempt.number)
-        replay, deadline = _Replay(log), asyncio.timeout(pathway.timeout)
+        replay, clock = _Replay(log), _Clock(pathway.timeout)
 
         async def ask_now(call: ModelCall) -> Reply:
             async def work(calling: Attempt) -> None:
                 if error := await self._call(calling, call, invocation.expected):
                     await _record_failure(calling, error)
 
-            # The pass may outlive its epoch, so the call is claimed in the present one.
-            await self.steps.perform(log, log.state.epoch, step := replay.step_of(call), work)
-            with suppress(RuntimeError):  # It has just run out.
-                deadline.reschedule(asyncio.get_running_loop().time() + pathway.timeout)
+            with clock.stopped():  # The call has a time-out of its own.
+                # The pass may outlive its epoch, so the call is claimed in the present one.
+                await self.steps.perform(log, log.state.epoch, step := replay.step_of(call), work)
             return replay.reply_at(step, call)
 
-        ask = ask_now if once else replay.ask
+        async def ask_later(call: ModelCall) -> Reply:
+            try:
+                return replay.reply_at(replay.step_of(call), call)
+            except Suspended:
+                invocation.is_suspended = True
+                raise
+
+        ask = ask_now if once else ask_later
         invocation = Invocation(
             log.created.caller, ask, id=log.ref.request_id, began_at=log.created.at
         )
@@ -139,7 +158,9 @@ class Jobs:
             if attempt.already_sent:
                 raise CortexError(INTERRUPTED, code="outcome_unknown")
             try:
-                envelope = await self.engine.perform(invocation, pathway, _task(log), deadline)
+                envelope = await self.engine.perform(
+                    invocation, pathway, _task(log), clock.deadline
+                )
             except* Suspended:
                 await attempt.record(replay.plan(attempt, invocation.expected))
             else:
@@ -168,6 +189,29 @@ class Jobs:
         await self.runs.end(log, ended)
 
 
+class _Clock:
+    """Times a pass's code. It begins again after each model call."""
+
+    def __init__(self, seconds: float) -> None:
+        self.deadline = asyncio.timeout(seconds)
+        self._seconds = seconds
+        self._calls = 0
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self._count(+1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        self._calls += change
+        with suppress(RuntimeError):  # It has run out already.
+            until = asyncio.get_running_loop().time() + self._seconds
+            self.deadline.reschedule(None if self._calls else until)
+
+
 @dataclass
 class _Replay:
     """A call is known by what it asks, so the order in which a pass makes them does not matter."""
@@ -181,9 +225,6 @@ class _Replay:
         self._asked[digest] += 1
         return f"call/{digest}/{self._asked[digest]}"
 
-    async def ask(self, call: ModelCall) -> Reply:
-        return self.reply_at(self.step_of(call), call)
-
     def reply_at(self, step: str, call: ModelCall) -> Reply:
         match self.log.state.results.get(step):
             case ModelAnswered(reply=reply):
@@ -195,11 +236,18 @@ class _Replay:
 
     def plan(self, attempt: Attempt, expected: int) -> CallsPlanned:
         _, last = _last_plan(self.log)
-        if last and not any(step.split("/")[1] in self._asked for step in last.calls):
-            # Passes would go on paying for answers that none of them reads.
+        began_anew = last is not None and not any(
+            step.split("/")[1] in self._asked for step in last.calls
+        )
+        # Once, the pathway may have been edited. Twice, passes pay for answers that none reads.
+        if last and began_anew and last.began_anew:
             raise CortexError(UNSTEADY, code="pathway_not_repeatable")
         return CallsPlanned(
-            step=attempt.step, attempt=attempt.number, calls=dict(self.missing), expected=expected
+            step=attempt.step,
+            attempt=attempt.number,
+            calls=dict(self.missing),
+            expected=expected,
+            began_anew=began_anew,
         )
 
 

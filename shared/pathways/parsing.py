@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import orjson
@@ -16,22 +17,33 @@ COMMA = re.compile(r"(?<!\d),|,(?!\d)|[،，、]")  # noqa: RUF001
 BETWEEN_FIELDS = re.compile(r":\s+|\s+[-–—|]\s+")  # noqa: RUF001
 
 
-def as_list(text: str, commas: bool = True) -> list[str]:
+def as_list(text: str, commas: bool = True, plain_lines: bool = False) -> list[str]:
     lines = text.strip().splitlines()
     for marker in (NUMBERED, BULLETED):
-        items: list[str] = []
-        for line in lines:
-            if found := marker.match(line):
-                items.append(found[1].strip())
-            elif items and line[:1].isspace() and line.strip():
-                items[-1] += f"\n{line.strip()}"  # An indented line goes on with its item.
-        if any(items):
-            return [item for item in items if item]
+        if items := _marked_items(lines, marker):
+            return items
     if isinstance(listed := _valid_json(_unfenced(text)), list):
         return [as_text(item) for item in listed]
-    if len(lines) == 1 and commas:
-        return [item.strip() for item in COMMA.split(lines[0]) if item.strip()]
-    return [text.strip()] if lines else []
+    items = (
+        COMMA.split(lines[0]) if len(lines) == 1 and commas else lines if plain_lines else [text]
+    )
+    return [item.strip() for item in items if item.strip()]
+
+
+def _marked_items(lines: list[str], marker: re.Pattern[str]) -> list[str]:
+    matches = [marker.match(line) for line in lines]
+    marked = [number for number, found in enumerate(matches) if found]
+    if not marked or (len(marked) == 1 and re.match(r"\s*\d+-\S", lines[marked[0]])):
+        return []  # As in "5-star hotel".
+    items: list[str] = []
+    for number in range(marked[0], len(lines)):
+        line, follows_on = lines[number], number < marked[-1] and lines[number - 1].strip()
+        if found := matches[number]:
+            items.append(found[1].strip())
+        # After the last item, a new sentence at the margin is the model's own remark.
+        elif line.strip() and (follows_on or line[0].isspace() or line[0].islower()):
+            items[-1] = f"{items[-1]}\n{line.strip()}".strip()
+    return [item for item in items if item]
 
 
 def as_records(text: str, fields: list[str]) -> list[Json] | None:
@@ -59,13 +71,36 @@ def as_json_text(text: str) -> str | None:
     for candidate in (text.strip(), _unfenced(text)):
         if _valid_json(candidate) is not None:
             return candidate
+    inner = _unfenced(text)
+    braced = inner[inner.find("{") : inner.rfind("}") + 1]
+    if not inner.startswith(("{", "[")):  # Prose with a bracket in it is not mended into JSON.
+        return braced if _valid_json(braced) else None
     from json_repair import repair_json
 
     with suppress(RecursionError, ValueError):
-        mended = repair_json(_unfenced(text), return_objects=True)
-        if mended and isinstance(mended, dict | list):
+        mended = repair_json(inner, return_objects=True)
+        if mended and isinstance(mended, dict | list) and re.search(r"[\"':,]", inner):
             return as_json(mended)
     return None
+
+
+def merged(texts: list[str], warnings: list[str]) -> str:
+    """Lists are joined, and objects merged by key. Of other values the first stays."""
+
+    def merge(first: Any, second: Any, at: str) -> Any:
+        if isinstance(first, list) and isinstance(second, list):
+            return first + second
+        if isinstance(first, dict) and isinstance(second, dict):
+            return first | {
+                key: merge(first.get(key), value, f"{at}.{key}") for key, value in second.items()
+            }
+        if first is not None and second is not None and first != second:
+            warnings.append(f"The chunks' answers differ at {at}, and the first was kept.")
+        return second if first is None else first
+
+    return as_json(
+        reduce(lambda first, second: merge(first, second, "$"), map(orjson.loads, texts))
+    )
 
 
 def _unfenced(text: str) -> str:

@@ -1,6 +1,7 @@
 """What a pathway's file defines."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -17,13 +18,15 @@ from pydantic import (
 
 from shared.config.models import RestStreaming
 from shared.config.section import Mistake, Section
+from shared.config.tools import ToolDefinition
 from shared.errors import CortexError, InvalidRequest
 from shared.llm.codecs.chat.read_request import read_request
 from shared.llm.conversation import Json, ModelRequest
 from shared.pathways.parameters import NAME, Parameter, parameter
 from shared.pathways.prompt import Prompt, Prompts, TemplateText, strings_in
 from shared.pathways.templates import compiled
-from shared.tools.definition import ToolDefinition
+from shared.principal import Principal
+from shared.runs.log import RunLog
 from shared.tools.tool import Effect
 
 STANDARD_PARAMETERS = {
@@ -41,6 +44,19 @@ class PathwayError(CortexError):
 
     status = 400
     code = "pathway_error"
+
+
+class RunStarter(ABC):
+    """An `execute` whose work is a run of its own, which an async request follows directly.
+
+    It checks for itself what the caller's key allows.
+    """
+
+    @abstractmethod
+    async def start(
+        self, caller: Principal, arguments: Json, log: RunLog, fingerprint: str | None
+    ) -> list[str]:
+        """Return any warnings."""
 
 
 def _also(*names: str) -> Any:
@@ -83,6 +99,7 @@ class Pathway(Section):
     use_parallel_chunk_processing: bool = False
     max_parallel_chunks: int = Field(16, ge=1, le=64)
     join_chunks_with: str = "\n\n"
+    keep_chunk_spacing: bool = False
     use_input_summarization: bool = False
     truncate_from_front: bool = False
     manage_token_length: bool = True
@@ -113,6 +130,7 @@ class Pathway(Section):
         "emulateOpenAICompletionModel", "emulate_openai_completion_model"
     )
 
+    _is_callers: bool = PrivateAttr(False)  # Stored through the API, so not the operator's.
     _version: str = PrivateAttr("")  # Changes with its file, and so ends its cached results.
 
     @cached_property

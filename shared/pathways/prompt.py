@@ -85,13 +85,17 @@ class Prompt(Section):
                 name = written.strip("{} \n")
                 history += (spliced := read_history(variables.get(name), name))
                 messages += spliced
-        return Rendered([m for m in messages if m.parts != [Text("")]], history)
+        return Rendered([m for m in messages if not _is_blank(m)], history)
 
 
 @dataclass
 class Rendered:
     messages: list[Message]
     history: list[Message]  # Those among them that the caller sent.
+
+
+def _is_blank(message: Message) -> bool:
+    return all(isinstance(part, Text) and not part.text.strip() for part in message.parts)
 
 
 def _as_prompt(value: Any) -> Any:
@@ -128,11 +132,11 @@ class ChatMessage(dict[str, Any]):
     """A model request's message in Chat's shape. Left unchanged, it keeps what Chat cannot hold."""
 
     def __init__(self, original: Message) -> None:
-        super().__init__(_in_chat_shape(original))
+        super().__init__(in_chat_shape(original))
         self.original = original
 
 
-def _in_chat_shape(message: Message) -> Json:
+def in_chat_shape(message: Message) -> Json:
     try:
         return write_message(message, Target("", ""), [])
     except InvalidRequest:
@@ -148,7 +152,7 @@ def read_history(given: Any, name: str) -> list[Message]:
     decoded = read_messages([_decoded(message) for message in given], name)
     return [
         item.original
-        if isinstance(item, ChatMessage) and item == _in_chat_shape(item.original)
+        if isinstance(item, ChatMessage) and item == in_chat_shape(item.original)
         else message
         for item, message in zip(given, decoded, strict=True)
     ]

@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -15,10 +16,10 @@ from shared.llm.codecs.chat.write_request import write_call
 from shared.llm.conversation import Json, Reply
 from shared.llm.routing.router import DEFAULT_HEDGE_SECONDS, Router
 from shared.pathways import parsing
-from shared.pathways.calls import Invocation
+from shared.pathways.calls import Invocation, in_parallel
 from shared.pathways.chain import Chain
 from shared.pathways.parameters import defaults
-from shared.pathways.pathway import Pathway, PathwayError
+from shared.pathways.pathway import Pathway, PathwayError, RunStarter
 from shared.pathways.prompt import Prompt, Prompts, strings_in
 from shared.pathways.templates import Renderer, as_text
 
@@ -73,6 +74,7 @@ class PathwayRun:
         self.id = invocation.id
         self.tenant = invocation.caller.tenant
         self.user = invocation.caller.user
+        self.secrets = invocation.secrets
         self.context = invocation.context
         self.warnings = invocation.warnings
         self.errors: list[str] = parent.errors if parent else []
@@ -82,7 +84,8 @@ class PathwayRun:
         self._invocation = invocation
         self._depth: int = parent._depth + 1 if parent else 0
         self._model: str | None = parent._model if parent else None
-        self._replies: list[Reply] = []
+        self._replies: list[Reply] = []  # Of the latest step, which joined make `_said`.
+        self._said = ""
 
     async def prompts(
         self,
@@ -101,7 +104,8 @@ class PathwayRun:
             self.pathway,
             (self._surroundings.config, self._surroundings.router),
         )
-        known = config.entity_constants | pathway.constants
+        constants = {} if pathway._is_callers else config.entity_constants
+        known = constants | pathway.constants
         values = (
             known | {k: v for k, v in self.args.items() if v is not None} | self.context | variables
         )
@@ -112,7 +116,7 @@ class PathwayRun:
         hedge_after = router.usual_hedge(members[0].config)
         if (hedges := pathway.enable_duplicate_requests) or (hedges is None and hedge_after):
             hedge_after = pathway.duplicate_request_after or hedge_after or DEFAULT_HEDGE_SECONDS
-        authored = pathway.authored.union(strings_in(config.entity_constants))
+        authored = pathway.authored.union(strings_in(constants))
         is_parsed = pathway.parser or pathway.is_list or pathway.is_json or pathway.tool_callback
         chain = Chain(
             self._invocation,
@@ -127,7 +131,7 @@ class PathwayRun:
         result = await chain.run(
             pathway.prompt if prompt is None else PROMPTS.validate_python(prompt)
         )
-        self.previous_result, self._replies = chain.previous, chain.replies
+        self.previous_result, self._replies, self._said = chain.previous, chain.replies, result
         return result
 
     async def call(self, pathway: str | Pathway, /, **arguments: Any) -> Any:
@@ -163,19 +167,29 @@ class PathwayRun:
         pathway = self.pathway
         if pathway.parser:
             return await run_code(pathway, pathway.parser, said)
-        if fields := pathway.result_fields:
-            records = parsing.as_records(said, fields)
-            if records is None:
-                again = await self.call(TO_RECORDS, said=said, fields=fields)
-                records = parsing.as_records(parsing.as_json_text(again) or again, fields)
-            if records is None:
-                self.errors.append(f"The answer could not be read as a list of {pathway.format}.")
-            return records or []
+        if not (pathway.is_list or pathway.is_json):
+            return said
+        # Each chunk's answer has a form of its own, so they are read apart and then merged.
+        answers = [reply.message.text for reply in self._replies] if said == self._said else [said]
+        read = self._items_in if pathway.is_list else self._json_in
+        parts = await in_parallel(
+            (partial(read, answer) for answer in answers or [said]), pathway.max_parallel_chunks
+        )
         if pathway.is_list:
-            return parsing.as_list(said)
-        return await self._json_in(said) if pathway.is_json else said
+            return [item for items in parts for item in items]
+        return parts[0] if len(parts) == 1 else parsing.merged(parts, self.warnings)
 
-    async def _json_in(self, said: str) -> str:
+    async def _items_in(self, said: str) -> Any:
+        if not (fields := self.pathway.result_fields):
+            return parsing.as_list(said)
+        if (records := parsing.as_records(said, fields)) is None:
+            again = await self.call(TO_RECORDS, said=said, fields=fields)
+            records = parsing.as_records(parsing.as_json_text(again) or again, fields)
+        if records is None:
+            self.errors.append(f"The answer could not be read as a list of {self.pathway.format}.")
+        return records or []
+
+    async def _json_in(self, said: str) -> Any:
         written = said
         for attempt in range(1, JSON_ATTEMPTS + 1):
             _, last = self._invocation.answered[-1] if self._invocation.answered else (None, None)
@@ -207,7 +221,7 @@ class PathwayRun:
 async def run_code(pathway: Pathway, function: Callable[..., Any], *arguments: Any) -> Any:
     """A plain function gets a thread, as it may block. What it raises is for the log alone."""
     try:
-        if inspect.iscoroutinefunction(function):
+        if inspect.iscoroutinefunction(function) or isinstance(function, RunStarter):
             return await function(*arguments)
         result = await asyncio.to_thread(function, *arguments)
         return await result if inspect.isawaitable(result) else result

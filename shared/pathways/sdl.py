@@ -17,6 +17,10 @@ input MultiMessage {
   role: String, content: [String], name: String, tool_call_id: String, tool_calls: [String]
 }
 input AgentContextInput { contextId: String, contextKey: String, default: Boolean }
+input FileAccessTargetInput {
+  kind: String, workspaceId: String, write: Boolean, userContextId: String, contextKey: String,
+  chatId: String, appletId: String
+}
 input PromptInput {
   name: String!, prompt: String!, files: [String!], cortexPathwayName: String, researchMode: Boolean
 }
@@ -32,6 +36,18 @@ type Query
 type Mutation {
   "Stops an async request and its model calls. True for any id."
   cancelRequest(requestId: String!): Boolean
+  "Answers a call of a clientSideTool. False if it has been answered otherwise, or is too late."
+  submitClientToolResult(
+    requestId: String!, toolCallbackId: String!, result: String!, success: Boolean!
+  ): Boolean
+  "Says that a clientSideTool is still at work."
+  clientToolHeartbeat(requestId: String!, toolCallbackId: String!): Boolean
+  "Allows or denies a tool call. False if it has been answered otherwise, or is too late."
+  answerApproval(
+    requestId: String!, approvalId: String!, approved: Boolean!, reason: String
+  ): Boolean
+  "The agent sees it in its next round. False if the run has ended."
+  injectAgentMessage(requestId: String!, message: String!): Boolean
   "Stores a pathway for executeWorkspace. Changing it later takes the same secret."
   putPathway(
     name: String!, pathway: PathwayInput!, userId: String!, secret: String!, key: String!,

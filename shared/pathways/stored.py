@@ -1,6 +1,7 @@
 """Pathways that callers store through GraphQL, and run with `executeWorkspace`."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from hashlib import scrypt, sha256
 from hmac import compare_digest
@@ -18,7 +19,7 @@ from shared.pathways.calls import in_parallel
 from shared.pathways.files import validated
 from shared.pathways.pathway import Pathway
 from shared.pathways.run import PathwayRun
-from shared.pathways.templates import as_json
+from shared.pathways.templates import as_json, compiled
 from shared.principal import Principal
 from shared.storage.documents import Document as Stored
 from shared.storage.documents import Documents
@@ -121,9 +122,11 @@ class StoredPathways:
             **{key: definition.get(key) for key in ("systemPrompt", "model", "enableCache")},
         }
         try:
-            return validated(data, Document("pathway", data))
+            pathway = validated(data, Document("pathway", data))
         except ConfigError as error:
             raise InvalidRequest(error.message, field="pathway") from None
+        pathway._is_callers = True
+        return pathway
 
     async def _owned(
         self, caller: Principal, name: str, user_id: str, secret: str, key: str
@@ -145,8 +148,9 @@ class StoredPathways:
 def _step(prompt: Json, is_first: bool) -> Json:
     """A prompt that does not place its input gets it first: the text, or the last step's result."""
     template, given = prompt["prompt"], "text" if is_first else "previousResult"
-    if not any(name in template for name in ("{text}", "{previousResult}")):
-        template = f"{{{{#if {given}}}}}{{{{{given}}}}}\n\n{{{{/if}}}}{template}"
+    with suppress(ValueError):  # A template's mistake is reported with its place.
+        if not {"text", "previousResult"} & compiled(template).variables:
+            template = f"{{{{#if {given}}}}}{{{{{given}}}}}\n\n{{{{/if}}}}{template}"
     return {
         "name": prompt["name"],
         "messages": ["{{chatHistory}}", {"role": "user", "content": template}],

@@ -1,17 +1,23 @@
 """Pathways as agents' tools."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from shared.errors import CortexError
-from shared.llm.conversation import Json
+from shared.config.tools import CustomTool, ToolDefinition, strictest
+from shared.errors import CortexError, NotFound
+from shared.llm.conversation import Json, Reply
+from shared.llm.events import collect
+from shared.pathways.calls import Invocation, receipt_for
 from shared.pathways.catalog import Catalog
 from shared.pathways.engine import Engine
-from shared.pathways.pathway import Pathway
-from shared.principal import Principal
-from shared.tools.definition import ToolDefinition
-from shared.tools.tool import NoAnswer, Tool, ToolFailed
+from shared.pathways.pathway import Pathway, RunStarter
+from shared.runs.entries import ModelCall
+from shared.tools.tool import NoAnswer, Tool, ToolContext, ToolFailed, ToolOutput
+
+# A model never chooses these, whatever its tool's definition says.
+RESERVED = ("model", "modelOverride", "contextId", "contextKey", "async", "stream")
 
 
 class PathwayTools:
@@ -20,33 +26,58 @@ class PathwayTools:
         self._engine = engine
 
     def all(self) -> Sequence[Tool]:
-        return [self.tool(pathway, definition) for pathway, definition in self._catalog.tools]
+        return [self._tool(pathway, definition) for pathway, definition in self._catalog.tools]
 
-    def tool(self, pathway: Pathway, definition: ToolDefinition) -> Tool:
-        if definition.timeout:
-            pathway = pathway.model_copy(update={"timeout": definition.timeout / 1000})
-        call = partial(self._call, pathway, definition)
-        return Tool(
-            definition.function.name, definition.spec, self._catalog.effect_of(pathway), call
+    def custom(self, custom: CustomTool) -> Tool:
+        """Another definition of a pathway's tool keeps that tool's approval rule."""
+        pathway = self._catalog.find(custom.pathway_name)
+        if isinstance(pathway.execute, RunStarter):
+            raise NotFound(f"'{pathway.name}' starts a run of its own, so cannot be a tool.")
+        rules = (
+            definition.approval for definition in (custom.definition, *pathway.tool_definition)
         )
+        return replace(self._tool(pathway, custom.definition), approval=strictest(*rules))
+
+    def _tool(self, pathway: Pathway, definition: ToolDefinition) -> Tool:
+        call = partial(self._call, pathway, definition)
+        return Tool.defined(definition, self._catalog.effect_of(pathway), call)
 
     async def _call(
-        self, pathway: Pathway, definition: ToolDefinition, given: Json, caller: Principal
-    ) -> str:
-        # A model sets only what the tool describes, and never the pathway's model or context.
-        described = definition.spec.parameters["properties"]
+        self, pathway: Pathway, definition: ToolDefinition, given: Json, context: ToolContext
+    ) -> ToolOutput:
+        described = definition.function.parameters.get("properties") or {}
         arguments = {
-            name: given[name] for name in described if name in given
-        } | definition.pathway_params
-        caller = replace(caller, models=None)  # The entity's tools are the operator's choice.
+            name: given[name] for name in described if name in given and name not in RESERVED
+        }
+        caller = replace(context.caller, models=None)  # The entity's tools were checked as its own.
+        router, dollars = self._engine.surroundings.router, 0.0
+
+        async def ask(call: ModelCall) -> Reply:
+            nonlocal dollars
+            receipt = receipt_for(caller, call)
+            reply = collect(
+                [e async for batch in router.answer(call.request, receipt) for e in batch]
+            )
+            cost = await router.cost_of(receipt, reply.usage)
+            dollars += cost or 0
+            return reply
+
         try:
-            task = await self._engine.admit(caller, pathway, arguments)
-            task.arguments = arguments | task.arguments
-            envelope = await self._engine.run(caller, pathway, task)
+            task = await self._engine.admit(caller, pathway, arguments | definition.pathway_params)
+            task.arguments = arguments | definition.pathway_params | task.arguments
+            invocation = Invocation(caller, ask, secrets=context.secrets)
+            seconds = None if definition.timeout else pathway.timeout  # The loop keeps the tool's.
+            envelope = await self._engine.perform(
+                invocation, pathway, task, asyncio.timeout(seconds)
+            )
         except CortexError as error:
             raise (NoAnswer if error.code == "pathway_timeout" else ToolFailed)(
                 error.message
             ) from None
-        if envelope.errors:
-            raise ToolFailed(", ".join(envelope.errors))
-        return envelope.text
+        output = (
+            ToolOutput(", ".join(envelope.errors), is_error=True)
+            if envelope.errors
+            else ToolOutput.read(envelope.text)
+        )
+        notes = "".join(f"\n[{warning}]" for warning in envelope.warnings)
+        return replace(output, text=output.text + notes, dollars=dollars)

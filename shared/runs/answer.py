@@ -1,12 +1,16 @@
 """A run, told as if it were one model's answer."""
 
+import asyncio
 from contextlib import aclosing
 
 from shared.errors import CortexError, Unavailable
-from shared.llm.events import Finished, StreamEvent, TextDelta
+from shared.llm.conversation import Usage
+from shared.llm.events import Finished, StreamEvent, TextDelta, ToolCallDelta, ToolCallStarted
 from shared.llm.providers.provider import Batches
-from shared.runs.entries import Delta, Entry, StepClaimed
+from shared.runs.entries import Delta, Ended, Entry, ModelAnswered, StepClaimed
 from shared.runs.log import RunLog
+
+APPROVAL_SECONDS = 60
 
 
 class Speech:
@@ -31,26 +35,68 @@ class Speech:
         return (state.results.get(delta.step) or state.claims[delta.step]).attempt > delta.attempt
 
 
-async def run_as_answer(log: RunLog, stream: bool) -> Batches:
-    """A stream carries what the model says in every round. A plain answer is its last word."""
+async def run_as_answer(log: RunLog, stream: bool, after: int = 0) -> Batches:
+    """A stream carries what the model says in every round. A plain answer is its last word.
+
+    Either stops early at calls of the caller's own tools, and goes on `after` their entry.
+    """
     yield []  # The run exists, so the response's headers can go out.
-    speech = Speech(log)
+    speech, usage, said = Speech(log), Usage(), ""
+    if not stream:
+        await settled(log)
     try:
-        async with aclosing(log.follow()) as pages:
+        async with aclosing(log.follow(after)) as pages:
             async for page in pages:
-                for _, entry in page if stream else ():
-                    if text := speech.text_of(entry):
+                for _, entry in page:
+                    if stream and (text := speech.text_of(entry)):
                         yield [TextDelta(text)]
+                    elif isinstance(entry, ModelAnswered):
+                        usage, said = usage + entry.reply.usage, entry.reply.message.text
+                if page[-1][0] == log.state.tail and log.state.waits_only_for("tool_call"):
+                    break
     except Unavailable as error:
         raise _error(log, error.message, error.code, error.status) from None
+    calls = sorted(log.state.pending.values(), key=lambda asked: (len(asked.step), asked.step))
+    ended = None if calls else check_completed(log)
+    events: list[StreamEvent] = [] if stream else [TextDelta((ended and ended.output) or said)]
+    for index, asked in enumerate(calls):
+        events += [
+            ToolCallStarted(index, asked.id, asked.call.name),
+            ToolCallDelta(index, asked.call.arguments),
+        ]
+    yield [*events, Finished((ended.finish or "stop") if ended else "tool_calls", usage)]
+
+
+async def settled(log: RunLog) -> None:
+    """Wait for the run's end, or its caller's turn. A request cannot be held open for days."""
+    try:
+        async with (
+            asyncio.timeout(None) as patience,
+            aclosing(log.follow(log.state.tail - 1)) as pages,
+        ):
+            async for _ in pages:
+                if log.state.waits_only_for("tool_call"):
+                    return
+                is_held = any(asked.kind == "approval" for asked in log.state.pending.values())
+                patience.reschedule(
+                    asyncio.get_running_loop().time() + APPROVAL_SECONDS if is_held else None
+                )
+    except TimeoutError:
+        raise _error(
+            log, "The run is waiting for an approval, and goes on with one.", "run_waiting", 409
+        ) from None
+    except Unavailable as error:
+        raise _error(log, error.message, error.code, error.status) from None
+
+
+def check_completed(log: RunLog) -> Ended:
     ended = log.state.ended
     assert ended
     if ended.error:
         raise _error(log, ended.error.message, ended.error.code, ended.error.status)
     if ended.status == "cancelled":
         raise _error(log, "The run was cancelled.", "run_cancelled", 409)
-    last_word: list[StreamEvent] = [] if stream else [TextDelta(ended.output or "")]
-    yield [*last_word, Finished(ended.finish or "stop", log.state.usage)]
+    return ended
 
 
 def _error(log: RunLog, message: str, code: str, status: int = 502) -> CortexError:

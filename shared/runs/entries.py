@@ -15,11 +15,16 @@ from shared.llm.conversation import (
     Options,
     Reply,
     ToolCall,
+    ToolChoice,
+    ToolSpec,
 )
 from shared.principal import Principal
 from shared.storage.formats import Format
 
 FORMAT = Format("run entry")
+EpochCause = Literal["start", "restart", "stall", "history", "wake"]
+Outcome = Literal["ok", "error", "unknown"]
+PendingKind = Literal["approval", "client_tool", "tool_call"]
 
 
 @dataclass(slots=True)
@@ -47,12 +52,36 @@ class OfStep(Stamped):
     attempt: int
 
 
+@dataclass(slots=True)
+class ThreadTurn:
+    thread: str  # As its caller names it.
+    log: str  # Of its turns. A thread that is deleted and begun again gets a new one.
+    number: int
+
+
 @dataclass(slots=True, kw_only=True)
 class AgentTask:
     entity: str
     input: list[Message]
     options: Options
+    turn: ThreadTurn | None = None
+    model: str | None = None
+    briefing: str = ""  # What the request adds to the entity's instructions.
+    client_tools: list[Json] = field(default_factory=list)  # Answered through `pending`.
+    caller_tools: list[ToolSpec] = field(default_factory=list)  # Returned as a model's calls are.
+    tool_choice: ToolChoice | None = None
+    offered_servers: list[Json] = field(default_factory=list)
+    is_private: bool = False
+    is_stream: bool = False
+    chat_id: str = ""
     type: Literal["agent"] = "agent"
+
+
+@dataclass(slots=True, kw_only=True)
+class WebhookTask:
+    event: Json
+    is_guarded: bool
+    type: Literal["webhook"] = "webhook"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -68,7 +97,8 @@ class PathwayTask:
 class Created(Stamped):
     workflow: str
     caller: Principal
-    task: Annotated[AgentTask | PathwayTask, Discriminator("type")]
+    task: Annotated[AgentTask | PathwayTask | WebhookTask, Discriminator("type")]
+    has_credentials: bool = False
     fingerprint: str | None = None  # Of the request, if it had an idempotency key.
     type: Literal["created"] = "created"
 
@@ -78,8 +108,16 @@ class EpochClaimed(Stamped):
     """`restart` also voids every lease: their holder is known to be gone."""
 
     epoch: int
-    cause: Literal["start", "restart", "stall", "history"]
+    cause: EpochCause
     type: Literal["epoch_claimed"] = "epoch_claimed"
+
+
+@dataclass(slots=True)
+class Shown:
+    """How a tool call appears to the person who waits."""
+
+    icon: str
+    message: str
 
 
 @dataclass(slots=True, kw_only=True)
@@ -90,6 +128,7 @@ class StepClaimed(OfStep):
     until: float
     once: bool = False
     call: ToolCall | None = None
+    shown: Shown | None = None
     pathway: str | None = None
     type: Literal["step_claimed"] = "step_claimed"
 
@@ -115,10 +154,21 @@ class Delta(OfStep):
     type: Literal["delta"] = "delta"
 
 
+@dataclass(slots=True)
+class Compaction:
+    """How much of a conversation the model is spared. It counts blocks from the start."""
+
+    shrunk: int = 0
+    dropped: int = 0
+    window: int | None = None  # What the provider was found to take, if less than expected.
+
+
 @dataclass(slots=True, kw_only=True)
 class ModelAnswered(OfStep):
     model: str
     reply: Reply
+    dollars: float | None = None
+    compaction: Compaction | None = None
     heard: int = 0  # How many received messages the model had seen.
     expected: int = 0  # How many calls a pathway had made or foreseen by then.
     type: Literal["model_answered"] = "model_answered"
@@ -145,15 +195,58 @@ class CallsPlanned(OfStep):
 
     calls: dict[str, ModelCall]
     expected: int
+    began_anew: bool = False  # It read none of the last plan's answers.
     type: Literal["calls_planned"] = "calls_planned"
 
 
 @dataclass(slots=True, kw_only=True)
 class ToolAnswered(OfStep):
     tool: str
-    outcome: Literal["ok", "error", "unknown"]
-    text: str
+    outcome: Outcome
+    text: str  # All of it, or the start of what `blob` holds.
+    length: int = 0
+    blob: str | None = None
+    images: list[str] = field(default_factory=list)
+    found: list[str] = field(default_factory=list)
+    points: int = 0
+    dollars: float = 0
+    may_have_written: bool = False
+    is_compactable: bool = True
     type: Literal["tool_answered"] = "tool_answered"
+
+
+@dataclass(slots=True, kw_only=True)
+class Asked(Stamped):
+    """A tool call needs something from outside."""
+
+    id: str
+    step: str
+    kind: PendingKind
+    call: ToolCall
+    shown: Shown | None = None
+    for_operator: bool = False
+    until: float | None = None
+    type: Literal["asked"] = "asked"
+
+
+@dataclass(slots=True, kw_only=True)
+class Heartbeat(Stamped):
+    id: str
+    until: float
+    type: Literal["heartbeat"] = "heartbeat"
+
+
+@dataclass(slots=True, kw_only=True)
+class Answered(Stamped):
+    """`ok` approves, or says that a client's tool worked. `text` is the reason, or the result."""
+
+    id: str
+    ok: bool
+    text: str = ""
+    images: list[str] = field(default_factory=list)
+    by: str | None = None  # A user or a key.
+    timed_out: bool = False
+    type: Literal["answered"] = "answered"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -191,6 +284,9 @@ Entry = (
     | StepDeferred
     | Delta
     | StepResult
+    | Asked
+    | Heartbeat
+    | Answered
     | MessageReceived
     | Warned
     | Ended

@@ -1,19 +1,22 @@
-"""Runs by age, for a tenant and for each of its users. Rebuilt from logs, never the reverse."""
+"""Runs by age, for a tenant, a user and a thread. Rebuilt from logs, never the reverse."""
 
 import asyncio
+from collections.abc import AsyncGenerator
 from hashlib import sha256
 
 import orjson
 
 from shared.llm.conversation import Json
 from shared.principal import Principal
+from shared.runs.due import sortable
 from shared.runs.log import RunLog
-from shared.runs.views import run_view
-from shared.storage.documents import Documents
+from shared.runs.views import run_view, subject_of
+from shared.storage.documents import PAGE_SIZE, Documents
 from shared.storage.formats import Format
 
 FORMAT = Format("run listing")
 MAX_SUMMARY_BYTES = 16 * 1024
+UNFINISHED = "unfinished"
 
 
 class RunListing:
@@ -25,28 +28,60 @@ class RunListing:
         view = run_view(log) if log.state.ended else None
         if len(orjson.dumps(view)) > MAX_SUMMARY_BYTES:
             view = None
-        body = FORMAT.stamp({"run": log.ref.id, "view": view})
-        partitions = {_partition(log.ref.tenant, user) for user in (None, log.created.caller.user)}
-        await asyncio.gather(*(self._documents.upsert(p, _key(log), body) for p in partitions))
-
-    async def page(
-        self, principal: Principal, after: RunLog | None, limit: int
-    ) -> list[tuple[str, Json | None]]:
-        """Run ids, newest first, each with its view if that was kept."""
-        documents = await self._documents.scan(
-            _partition(principal.tenant, principal.user),
-            before=_key(after) if after else None,
-            limit=limit,
-            descending=True,
+        body = FORMAT.stamp({"run": log.ref.id, "view": view, **subject_of(log.created)})
+        await asyncio.gather(
+            *(
+                self._documents.delete(partition, _key(log))
+                if log.state.ended and partition.endswith(UNFINISHED)
+                else self._documents.upsert(partition, _key(log), body)
+                for partition in _partitions(log)
+            )
         )
-        rows = [FORMAT.read(document.body) for document in documents]
-        return [(row["run"], row["view"]) for row in rows]
+
+    async def remove(self, log: RunLog) -> None:
+        await asyncio.gather(*(self._documents.delete(p, _key(log)) for p in _partitions(log)))
+
+    async def rows(
+        self, principal: Principal, after: RunLog | None, thread: str | None, unfinished: bool
+    ) -> AsyncGenerator[Json, None]:
+        """Newest first, from the shortest list that holds all that were asked for."""
+        name = (
+            _hashed("thread", thread)
+            or (unfinished and UNFINISHED)
+            or _hashed("user", principal.user)
+        )
+        partition, before = (
+            _partition(principal.tenant, name or "all"),
+            _key(after) if after else None,
+        )
+        while page := await self._documents.scan(partition, before=before, descending=True):
+            for document in page:
+                yield FORMAT.read(document.body)
+            if len(page) < PAGE_SIZE:
+                return
+            before = page[-1].id
 
 
-def _partition(tenant: str, user: str | None) -> str:
-    owner = sha256(user.encode()).hexdigest() if user else "all"
-    return f"{tenant}/run-lists/{owner}"
+def _partitions(log: RunLog) -> list[str]:
+    if log.created.task.type == "webhook":
+        return []
+    subject = subject_of(log.created)
+    names = (
+        "all",
+        UNFINISHED,
+        _hashed("user", subject["user"]),
+        _hashed("thread", subject["thread"]),
+    )
+    return [_partition(log.ref.tenant, name) for name in names if name]
+
+
+def _partition(tenant: str, name: str) -> str:
+    return f"{tenant}/run-lists/{name}"
+
+
+def _hashed(kind: str, name: str | None) -> str | None:
+    return name and f"{kind}-{sha256(name.encode()).hexdigest()}"
 
 
 def _key(log: RunLog) -> str:
-    return f"{round(log.created.at * 1e6):018d}-{log.ref.id}"
+    return f"{sortable(log.created.at)}-{log.ref.id}"

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from uuid import UUID
 
 from shared.errors import Unavailable
@@ -18,6 +19,7 @@ from shared.storage.store import Store
 RECENT_ENTRIES = 32
 # Entries from other instances are found by polling: often after news, seldom after long silence.
 FASTEST_POLL_SECONDS = 0.05
+WORKING_POLL_SECONDS = 0.25
 SLOWEST_POLL_SECONDS = 1.0
 POLL_SHARE_OF_SILENCE = 0.1
 
@@ -40,7 +42,7 @@ class RunLog:
     def __init__(self, store: Store, ref: RunRef, stopping: asyncio.Event) -> None:
         self.ref = ref
         self.state = RunState()
-        self._log = Log(store, f"{ref.tenant}/runs/{ref.id}", FORMAT)
+        self.stored = Log(store, f"{ref.tenant}/runs/{ref.id}", FORMAT)
         self._stopping = stopping
         self._lock = asyncio.Lock()
         self._recent: deque[Entry] = deque(maxlen=RECENT_ENTRIES)
@@ -62,13 +64,15 @@ class RunLog:
         async with self._lock:
             while True:
                 self.state.check(entry)
-                if await self._log.append(self.state.tail + 1, body):
+                if await self.stored.append(self.state.tail + 1, body):
                     self._apply(entry)
                     return
                 await self._catch_up()
 
-    async def follow(self, after: int = 0) -> AsyncGenerator[list[Numbered], None]:
-        """Every entry after number `after`, once and in order, until the run's end."""
+    async def follow(
+        self, after: int = 0, until: float = inf
+    ) -> AsyncGenerator[list[Numbered], None]:
+        """Every entry after number `after`, once and in order, up to `until` or the run's end."""
         heard_at = time.monotonic()
         while True:
             if after < self.state.tail:
@@ -76,13 +80,14 @@ class RunLog:
                 yield list(enumerate(entries, after + 1))
                 after += len(entries)
                 heard_at = time.monotonic()
-            elif self.state.ended:
+            elif self.state.ended or after >= until:
                 return
             elif self._stopping.is_set():
                 raise Unavailable("This server is stopping. The run goes on when it is back.")
             else:
                 pause = (time.monotonic() - heard_at) * POLL_SHARE_OF_SILENCE
-                await self.news(min(max(pause, FASTEST_POLL_SECONDS), SLOWEST_POLL_SECONDS))
+                slowest = WORKING_POLL_SECONDS if self.state.claims else SLOWEST_POLL_SECONDS
+                await self.news(min(max(pause, FASTEST_POLL_SECONDS), slowest))
 
     async def news(self, seconds: float) -> None:
         """Return when this process adds an entry, or after `seconds` and a look at the store."""
@@ -99,12 +104,12 @@ class RunLog:
     async def _between(self, after: int, tail: int) -> list[Entry]:
         if tail - after <= len(self._recent):
             return list(self._recent)[after - tail :]
-        bodies = await self._log.read(after, min(tail - after, PAGE_SIZE))
+        bodies = await self.stored.read(after, min(tail - after, PAGE_SIZE))
         return [ENTRY.validate_python(body) for body in bodies]
 
     async def _catch_up(self) -> None:
         while not self.state.ended:
-            page = await self._log.read(self.state.tail, PAGE_SIZE)
+            page = await self.stored.read(self.state.tail, PAGE_SIZE)
             for body in page:
                 self._apply(ENTRY.validate_python(body))
             if len(page) < PAGE_SIZE:

@@ -1,6 +1,6 @@
 """A run, told as `requestProgress` events."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 
 import orjson
@@ -8,8 +8,22 @@ import orjson
 from shared.errors import CortexError, Unavailable
 from shared.llm.conversation import Json
 from shared.runs.answer import Speech
-from shared.runs.entries import Created, Ended, Entry, ModelAnswered
+from shared.runs.entries import (
+    AgentTask,
+    Asked,
+    Created,
+    Ended,
+    Entry,
+    MessageReceived,
+    ModelAnswered,
+    StepClaimed,
+    ToolAnswered,
+)
 from shared.runs.log import RunLog
+from shared.runs.views import pending_view
+
+AT_WORK = 0.5  # An agent cannot say how far it has come.
+MAX_ERROR_LENGTH = 500
 
 
 async def progress_events(log: RunLog) -> AsyncGenerator[Json, None]:
@@ -19,7 +33,7 @@ async def progress_events(log: RunLog) -> AsyncGenerator[Json, None]:
         async with aclosing(log.follow()) as pages:
             async for page in pages:
                 for _, entry in page:
-                    if event := telling.event_of(entry):
+                    for event in telling.events_of(entry):
                         yield event
     except Unavailable:
         raise  # The run goes on, so this is not its end.
@@ -33,23 +47,79 @@ class _Telling:
         self._speech = Speech(log)
         self._answered = 0
         self._progress = 0.0
+        self._shown: dict[str, str] = {}  # The ids of calls that have been announced, by step.
+        self._unheard = 0
         task = log.created.task
-        self._is_stream = task.type == "pathway" and task.arguments.get("stream")
+        self._agent = task if task.type == "agent" else None
+        self._is_stream = (
+            task.arguments.get("stream")
+            if task.type == "pathway"
+            else self._agent and self._agent.is_stream
+        )
 
-    def event_of(self, entry: Entry) -> Json | None:
-        if text := self._speech.text_of(entry):
-            return self.event(None, data=self._chunk({"content": text}))
+    def events_of(self, entry: Entry) -> Iterator[Json]:
+        if self._is_stream and (text := self._speech.text_of(entry)):
+            yield self.event(None, data=self._chunk({"content": text}))
         match entry:
             case Created() if not self._is_stream:
-                return self.event(0)
+                yield self.event(0)
             case ModelAnswered() if entry.expected and not self._speech.step:
                 self._answered += 1
                 if self._answered < entry.expected:  # Clients take 1 for the end.
                     self._progress = max(self._progress, self._answered / entry.expected)
-                    return self.event(self._progress)
+                    yield self.event(self._progress)
             case Ended():
-                return self._ending(entry)
-        return None
+                yield self._ending(entry)
+            case _ if self._agent:
+                for info in self._news_in(entry, self._agent):
+                    yield self.event(AT_WORK, data='""', info=_json(info))
+
+    def _news_in(self, entry: Entry, task: AgentTask) -> Iterator[Json]:
+        if (
+            isinstance(entry, StepClaimed | Asked)
+            and entry.call
+            and entry.shown
+            and entry.step not in self._shown
+        ):
+            self._shown[entry.step] = entry.call.id
+            yield _started(entry.call.id, entry.shown.icon, entry.shown.message)
+        match entry:
+            # A reader who joins late must not run a tool again, or ask again.
+            case Asked() if entry.id in self._log.state.pending:
+                yield self._question(entry, task)
+            case ToolAnswered() if entry.step in self._shown:
+                finish = {
+                    "type": "finish",
+                    "callId": self._shown[entry.step],
+                    "success": entry.outcome == "ok",
+                }
+                yield {
+                    "toolMessage": finish
+                    | ({} if finish["success"] else {"error": entry.text[:MAX_ERROR_LENGTH]})
+                }
+            case MessageReceived():
+                self._unheard += 1
+                yield _started(
+                    f"inject-{round(entry.at * 1000)}", "💬", entry.text, presentation="inline_user"
+                )
+            case StepClaimed(call=None) if self._unheard:
+                yield {"userMessageInjected": True, "count": self._unheard}
+                self._unheard = 0
+
+    def _question(self, asked: Asked, task: AgentTask) -> Json:
+        view, name = pending_view(asked), asked.call.name.lower()
+        if asked.kind == "approval":
+            return {"approvalRequired": view}
+        return {
+            "clientSideTool": True,
+            "toolUsed": [name],
+            "toolCallbackName": name,
+            "toolCallbackId": asked.id,
+            "toolCallbackMessage": asked.shown.message if asked.shown else "",
+            "chatId": task.chat_id,
+            "requestId": self._log.ref.request_id,
+            "toolArgs": view["arguments"],
+        }
 
     def event(self, progress: float | None, **fields: str) -> Json:
         return {"requestId": self._log.ref.request_id, "progress": progress, **fields}
@@ -58,7 +128,7 @@ class _Telling:
         if ended.status != "completed":
             cause = ended.error.message if ended.error else "The request was cancelled."
             return self.event(1, data="", info="{}", error=cause)
-        envelope = ended.envelope or {"result": ended.output, "resultData": {}, "errors": []}
+        envelope = {"result": ended.output, **(ended.envelope or {})}
         # Clients add up the data, so a result that was streamed is not sent again.
         is_said = self._speech.step is not None
         data = self._chunk({}, ended.finish) if is_said else _json(envelope["result"])
@@ -70,6 +140,18 @@ class _Telling:
         head = {"id": f"chatcmpl-{self._log.ref.request_id}", "object": "chat.completion.chunk"}
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         return _json(head | {"created": int(self._log.created.at), "choices": [choice]})
+
+
+def _started(call_id: str, icon: str, message: str, **more: str) -> Json:
+    return {
+        "toolMessage": {
+            "type": "start",
+            "callId": call_id,
+            "icon": icon,
+            "userMessage": message,
+            **more,
+        }
+    }
 
 
 def _json(value: object) -> str:

@@ -4,35 +4,51 @@ import asyncio
 import logging
 import re
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
 from hashlib import sha256
-from typing import Literal
+from typing import get_args
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import orjson
 
-from shared.errors import Conflict, CortexError, NotFound, Unavailable
+from shared.errors import Conflict, CortexError, InvalidRequest, NotFound, Unavailable
 from shared.llm.conversation import Json
 from shared.principal import Principal
-from shared.runs.due import DueIndex
-from shared.runs.entries import Created, Ended, EpochClaimed, Failure, MessageReceived
+from shared.runs.credentials import Credentials
+from shared.runs.due import DueIndex, EndedIndex
+from shared.runs.entries import (
+    Answered,
+    Created,
+    Ended,
+    EpochCause,
+    EpochClaimed,
+    Failure,
+    Heartbeat,
+    MessageReceived,
+)
 from shared.runs.listing import RunListing
 from shared.runs.log import RunLog, RunRef
 from shared.runs.scheduler import Epoch, Scheduler
-from shared.runs.state import Refused, Superseded
-from shared.runs.views import run_view
+from shared.runs.state import Refused, Status, Superseded
+from shared.runs.views import run_view, subject_of
+from shared.storage.sealing import Sealer
 from shared.storage.store import Store
 
 logger = logging.getLogger("cortex.runs")
 RUN_ID = re.compile(r"(?:run_)?([0-9a-f]{32})")
 # Logs kept folded between steps, so that a step reads only what is new.
 WARM_LOGS = 1024
+UNFINISHED = ("queued", "running", "waiting")
 
 
 class Runs:
-    def __init__(self, store: Store, scheduler: Scheduler) -> None:
-        self.due = DueIndex(store.documents)
+    def __init__(self, store: Store, scheduler: Scheduler, sealer: Sealer) -> None:
+        self.due, self.ended = DueIndex(store.documents), EndedIndex(store.documents)
+        self.credentials = Credentials(store.documents, sealer)
+        # Told, at least once, of each run that has begun to wait or has ended.
+        self.listeners: list[Callable[[RunLog], Awaitable[None]]] = []
         self._store = store
         self._scheduler = scheduler
         self._listing = RunListing(store.documents)
@@ -46,9 +62,11 @@ class Runs:
         digits = sha256(identity).hexdigest()[:32] if idempotency_key else uuid4().hex
         return self.log(RunRef(caller.tenant, f"run_{digits}"))
 
-    async def create(self, log: RunLog, created: Created) -> None:
+    async def create(self, log: RunLog, created: Created, credentials: Json | None = None) -> None:
         if not (created.fingerprint and (await log.refresh()).created):
             await self.due.mark(log.ref)
+            if created.has_credentials:
+                await self.credentials.put(log.ref, credentials or {})
             with suppress(Refused):
                 await log.append(created)
         if log.created.fingerprint != created.fingerprint:
@@ -65,26 +83,42 @@ class Runs:
         """Also by its request id, which is what GraphQL clients know it by."""
         if found := RUN_ID.fullmatch(run_id.replace("-", "")):
             log = self.log(RunRef(principal.tenant, f"run_{found[1]}"))
-            if (await log.refresh()).created and principal.may_see(log.created.caller.user):
+            if (await log.refresh()).created and _is_visible(principal, subject_of(log.created)):
                 return log
         raise NotFound(f"There is no run '{run_id[:100]}'.", code="run_not_found")
 
-    async def page(self, principal: Principal, after: str | None, limit: int) -> list[Json]:
-        cursor = await self.get(principal, after) if after else None
-        return [
-            view or run_view(await self.get(principal, run_id))
-            for run_id, view in await self._listing.page(principal, cursor, limit)
-        ]
+    async def page(
+        self, principal: Principal, after: str | None, limit: int, filters: Mapping[str, str | None]
+    ) -> list[Json]:
+        """`filters` holds values that a run's view must have."""
+        if (status := filters.get("status")) not in (None, *get_args(Status)):
+            message = f"status: should be one of {', '.join(get_args(Status))}"
+            raise InvalidRequest(message, field="status")
+        cursor, views = await self.get(principal, after) if after else None, list[Json]()
+        known = {name: value for name, value in filters.items() if name != "status"}
+        rows = self._listing.rows(principal, cursor, filters.get("thread"), status in UNFINISHED)
+        async with aclosing(rows):
+            async for row in rows:
+                if _is_visible(principal, row) and known.items() <= row.items():
+                    with suppress(NotFound):  # It has just been deleted.
+                        view = row["view"] or run_view(await self.get(principal, row["run"]))
+                        views += [view] if filters.items() <= view.items() else []
+                if len(views) == limit:
+                    break
+        return views
 
-    async def send_message(self, log: RunLog, text: str) -> None:
+    async def tell(self, log: RunLog, news: MessageReceived | Answered | Heartbeat) -> None:
+        """Input from outside is stored first. The event only wakes the run."""
+        log.state.check(news)
         await self.due.mark(log.ref)
-        await log.append(MessageReceived(text=text))
-        await self._wake(log)
+        await log.append(news)
+        if not isinstance(news, MessageReceived):  # A message is read before the next round.
+            await self._wake(log, was_waiting=True)
 
     async def cancel(self, log: RunLog) -> None:
         """Cancelling a run that has ended changes nothing."""
         with suppress(Superseded):
-            await self.end(log, Ended(status="cancelled"))
+            await self.end(log, Ended(status="cancelled", output="".join(log.state.said) or None))
             await self._wake(log)
 
     async def fail(self, log: RunLog, error: CortexError, epoch: int) -> None:
@@ -98,12 +132,36 @@ class Runs:
     async def settle(self, log: RunLog) -> None:
         """Bring the views of an ended run up to date."""
         self._warm.pop(log.ref, None)
-        await self._listing.record(log)
+        assert log.state.ended
+        await self.announce(log)
+        await asyncio.gather(self._listing.record(log), self.ended.add(log.ref, log.state.ended.at))
+        if log.created.has_credentials:
+            await self.credentials.delete(log.ref)
         await self.due.clear(log.ref)
 
-    async def begin_epoch(
-        self, log: RunLog, number: int, cause: Literal["start", "restart", "stall", "history"]
-    ) -> None:
+    async def announce(self, log: RunLog) -> None:
+        for listener in self.listeners:
+            try:
+                await listener(log)
+            except Unavailable:
+                raise
+            except CortexError as error:  # Trying again would not help.
+                logger.warning("News of %s was not passed on: %s", log.ref.id, error)
+
+    async def delete(self, log: RunLog, ended_at: float | None = None) -> None:
+        """With `ended_at`, only if it is the run that ended then: an id can be used again."""
+        state = await log.refresh()
+        if not state.created or ended_at in (None, state.ended and state.ended.at):
+            if state.created:
+                await self.cancel(log)
+                await self.settle(log)
+                await self._listing.remove(log)
+            await log.stored.delete()
+            self._open.pop(log.ref, None)
+        if moment := ended_at or (state.ended and state.ended.at):
+            await self.ended.remove(log.ref, moment)
+
+    async def begin_epoch(self, log: RunLog, number: int, cause: EpochCause) -> None:
         """Of all who try to begin one epoch, one does."""
         try:
             await log.append(EpochClaimed(epoch=number, cause=cause))
@@ -130,8 +188,8 @@ class Runs:
             log = self._open[ref] = RunLog(self._store, ref, self._stopping)
         return log
 
-    def forget_ended_elsewhere(self, unfinished: set[RunRef]) -> None:
-        for ref in self._warm.keys() - unfinished:
+    def keep_warm_only(self, working: set[RunRef]) -> None:
+        for ref in self._warm.keys() - working:
             del self._warm[ref]
 
     def stop_following(self) -> None:
@@ -144,9 +202,16 @@ class Runs:
         if len(self._warm) > WARM_LOGS:
             self._warm.popitem(last=False)
 
-    async def _wake(self, log: RunLog) -> None:
-        with suppress(Unavailable):  # Every wait has a timer too.
-            await self._scheduler.wake(_epoch(log.ref, log.state.epoch))
+    async def _wake(self, log: RunLog, was_waiting: bool = False) -> None:
+        with suppress(Unavailable):  # The due mark is there for the sweep.
+            is_heard = await self._scheduler.wake(_epoch(log.ref, log.state.epoch))
+            if was_waiting and not is_heard:  # A restart does not bring back the runs that wait.
+                await self.begin_epoch(log, log.state.epoch + 1, "wake")
+
+
+def _is_visible(principal: Principal, subject: Json) -> bool:
+    is_work = subject["entity"] or subject["pathway"]
+    return bool(is_work) and principal.may_see_work(subject["user"], subject["entity"])
 
 
 def _epoch(ref: RunRef, number: int) -> Epoch:

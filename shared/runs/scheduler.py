@@ -17,8 +17,8 @@ class Scheduler(Protocol):
     async def start(self, workflow: str, epoch: Epoch) -> None:
         """Start the epoch's orchestration, unless it exists."""
 
-    async def wake(self, epoch: Epoch) -> None:
-        """Tell the epoch's orchestration, if it is waiting, that the log has news."""
+    async def wake(self, epoch: Epoch) -> bool:
+        """Tell the epoch's orchestration that the log has news. False if it is known to be gone."""
 
 
 class NoScheduler:
@@ -27,5 +27,5 @@ class NoScheduler:
     async def start(self, workflow: str, epoch: Epoch) -> None:
         pass
 
-    async def wake(self, epoch: Epoch) -> None:
-        pass
+    async def wake(self, epoch: Epoch) -> bool:
+        return True

@@ -1,22 +1,27 @@
 """A run as its log tells it, and what may be appended next."""
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal, assert_never
 
 from shared.errors import Conflict
 from shared.llm.conversation import Usage
 from shared.runs.entries import (
+    Answered,
+    Asked,
     CallsPlanned,
     Created,
     Delta,
     Ended,
     Entry,
     EpochClaimed,
+    Heartbeat,
     LeaseRenewed,
     MessageReceived,
     ModelAnswered,
     ModelFailed,
     OfStep,
+    PendingKind,
     StepClaimed,
     StepDeferred,
     StepResult,
@@ -48,12 +53,21 @@ class Busy(Refused):
     """Another attempt holds the step, or has just finished it. Ask again."""
 
 
+class Resting(Busy):
+    """There is no point in asking before `until`, unless the run is woken."""
+
+    def __init__(self, until: float) -> None:
+        super().__init__("The step is waiting.")
+        self.until = until
+
+
 @dataclass(slots=True)
 class Claim:
     attempt: int
     until: float
     once: bool
     deferrals: int
+    is_deferred: bool = False
 
 
 @dataclass(slots=True)
@@ -63,6 +77,15 @@ class RunState:
     epoch: int = 0
     claims: dict[str, Claim] = field(default_factory=dict)  # Of unfinished steps.
     results: dict[str, StepResult] = field(default_factory=dict)
+    asked: dict[str, Asked] = field(default_factory=dict)  # By id, as are the next four.
+    pending: dict[str, Asked] = field(default_factory=dict)
+    asked_in_entry: dict[str, int] = field(default_factory=dict)
+    answers: dict[str, Answered] = field(default_factory=dict)
+    heartbeats: dict[str, Heartbeat] = field(default_factory=dict)
+    open_calls: int = 0  # Of the model's latest answer.
+    said: list[str] = field(default_factory=list)  # Its latest text, finished or not.
+    points: int = 0
+    dollars: float = 0
     inbox: list[str] = field(default_factory=list)
     heard: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -71,12 +94,30 @@ class RunState:
     fruitless_epochs: int = 0  # Restarts and stalls since the last result.
     last_at: float = 0
     ended: Ended | None = None
+    is_speaking: bool = False
 
     @property
     def status(self) -> Status:
         if self.ended:
             return self.ended.status
+        if self.pending and len(self.pending) == self.open_calls:
+            return "waiting"
         return "running" if self.claims or self.results else "queued"
+
+    @property
+    def rests_until(self) -> float | None:
+        """When there is next work to do, if there is none now. It may be infinite."""
+        if self.status == "waiting":
+            return min(map(self.deadline, self.pending.values()))
+        is_delivery = self.created and self.created.task.type == "webhook"
+        return next((c.until for c in self.claims.values() if is_delivery and c.is_deferred), None)
+
+    def deadline(self, asked: Asked) -> float:
+        beat = self.heartbeats.get(asked.id)
+        return min(asked.until or inf, beat.until if beat else inf)
+
+    def waits_only_for(self, kind: PendingKind) -> bool:
+        return self.status == "waiting" and all(a.kind == kind for a in self.pending.values())
 
     def check(self, entry: Entry) -> None:
         if isinstance(entry, Created) != (self.tail == 0):
@@ -90,6 +131,12 @@ class RunState:
                 self._check_claim(entry)
             case OfStep() if not self.holds(entry.step, entry.attempt):
                 raise Superseded("Another attempt has taken the step.")
+            case Asked():
+                claim = self.claims.get(entry.step)
+                if entry.id in self.asked or entry.step in self.results or (claim and claim.once):
+                    raise Busy("That has been asked already, or needs no asking.")
+            case Answered() | Heartbeat() if entry.id not in self.pending:
+                raise Refused("That has been answered already.", code="already_answered")
             case MessageReceived() if self.created and self.created.task.type != "agent":
                 raise Refused("Only an agent's run takes messages.")
             case Ended():
@@ -127,7 +174,7 @@ class RunState:
                 self.created = entry
             case EpochClaimed():
                 self.epoch = entry.epoch
-                self.fruitless_epochs += entry.cause != "history" and bool(self.claims)
+                self.fruitless_epochs += entry.cause in ("restart", "stall") and bool(self.claims)
                 for claim in self.claims.values() if entry.cause == "restart" else ():
                     claim.until = 0
             case MessageReceived():
@@ -136,8 +183,22 @@ class RunState:
                 self.warnings.append(entry.message)
             case Ended():
                 self.ended = entry
+                self.pending.clear()
+            case Asked() | Heartbeat() | Answered():
+                self._apply_to_pending(entry)
             case _:
                 self._apply_to_step(entry)
+
+    def _apply_to_pending(self, entry: Asked | Heartbeat | Answered) -> None:
+        if isinstance(entry, Asked):
+            self.asked[entry.id] = self.pending[entry.id] = entry
+            self.asked_in_entry[entry.id] = self.tail
+            self.claims.pop(entry.step, None)  # It may have waited for its tool server first.
+        elif isinstance(entry, Heartbeat):
+            self.heartbeats[entry.id] = entry
+        else:
+            self.answers[entry.id] = entry
+            del self.pending[entry.id]
 
     def _apply_to_step(
         self, entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepResult
@@ -147,9 +208,12 @@ class RunState:
                 earlier = self.claims.get(entry.step) or Claim(0, 0, False, 0)
                 once = entry.once or earlier.once
                 self.claims[entry.step] = Claim(entry.attempt, entry.until, once, earlier.deferrals)
+                if not entry.call and self.is_speaking:
+                    self.said = []
             case LeaseRenewed() | StepDeferred():
                 self.claims[entry.step].until = entry.until
                 self.claims[entry.step].deferrals += isinstance(entry, StepDeferred)
+                self.claims[entry.step].is_deferred = isinstance(entry, StepDeferred)
             case ModelAnswered() | ModelFailed() | CallsPlanned() | ToolAnswered():
                 step = original(entry.step)
                 self.claims = {s: c for s, c in self.claims.items() if original(s) != step}
@@ -158,7 +222,16 @@ class RunState:
                 if isinstance(entry, ModelAnswered):
                     self.usage += entry.reply.usage
                     self.heard = max(self.heard, entry.heard)
+                    self.open_calls = len(entry.reply.message.tool_calls)
+                    self.dollars += entry.dollars or 0
+                    self.is_speaking = False
+                elif isinstance(entry, ToolAnswered):
+                    self.open_calls -= 1
+                    self.points += entry.points
+                    self.dollars += entry.dollars
             case Delta():
-                pass
+                self.said = self.said if self.is_speaking else []
+                self.said.append(entry.text)
+                self.is_speaking = True
             case _:
                 assert_never(entry)

@@ -12,13 +12,13 @@ from shared.errors import CortexError, ModelError, Unavailable
 from shared.llm.conversation import Reply, ToolCall
 from shared.llm.events import RefusalDelta, StreamEvent, TextDelta, collect
 from shared.llm.providers.provider import Batches
-from shared.runs.entries import Delta, LeaseRenewed, StepClaimed, StepDeferred, StepResult
+from shared.runs.entries import Delta, LeaseRenewed, Shown, StepClaimed, StepDeferred, StepResult
 from shared.runs.log import RunLog
 from shared.runs.state import Busy, Superseded, original
 
 logger = logging.getLogger("cortex.runs")
 RENEWALS_PER_LEASE = 3
-WATCH_SECONDS = 1.0  # How soon a cancellation made on another instance is seen.
+WATCH_SECONDS = 0.5  # How soon a cancellation made on another instance is seen.
 DRAIN_SECONDS = 5
 RECORD_TRIES = 60
 MAX_DEFERRALS = 2
@@ -75,6 +75,7 @@ class Steps:
         once: bool = False,
         call: ToolCall | None = None,
         pathway: str | None = None,
+        shown: Shown | None = None,
     ) -> None:
         """Claim `step` and await `work`, which appends the result.
 
@@ -97,6 +98,7 @@ class Steps:
                 once=once,
                 call=call,
                 pathway=pathway,
+                shown=shown,
             )
         )
         if time.time() >= until:

@@ -1,10 +1,11 @@
-"""Repair what crashes and lost messages leave behind."""
+"""Repair what crashes and lost messages leave behind, and delete what has expired."""
 
 import logging
 import time
 from contextlib import suppress
 
 from shared.errors import CortexError
+from shared.runs.due import Mark
 from shared.runs.log import RunLog
 from shared.runs.runs import Runs
 from shared.storage.documents import Stale
@@ -13,27 +14,59 @@ logger = logging.getLogger("cortex.runs")
 # A mark is written before its run. One that is still alone after this long has none coming.
 ORPHAN_SECONDS = 3600
 MAX_FRUITLESS_EPOCHS = 50
+TIMER_GRACE_SECONDS = 1  # For a waiting run's own timer to act first.
+MAX_DELETED_AT_ONCE = 200
 
 
 async def sweep(runs: Runs, lease_seconds: float, *, restart: bool = False) -> None:
     """Give each stalled run a new epoch. With `restart` no earlier worker lives: all get one."""
-    unfinished = set()
-    async for ref, marked_at, etag in runs.due.marks():
-        log = runs.log(ref)
+    working = set()
+    async for mark in runs.due.marks():
         try:
-            state = await log.refresh()
-            if state.ended:
-                await runs.settle(log)
-            elif state.created:
-                unfinished.add(ref)
-                if restart or _is_stalled(log, lease_seconds):
-                    await _resume(runs, log, restart)
-            elif time.time() > marked_at + ORPHAN_SECONDS:
-                with suppress(Stale):
-                    await runs.due.clear(ref, etag)
+            if mark.at <= time.time() and await _look_after(runs, mark, lease_seconds, restart):
+                working.add(mark.ref)
         except (CortexError, ValueError) as error:  # One damaged run must not strand the others.
-            logger.warning("%s could not be swept: %s", ref.id, error)
-    runs.forget_ended_elsewhere(unfinished)
+            logger.warning("%s could not be swept: %s", mark.ref.id, error)
+    runs.keep_warm_only(working)
+
+
+async def delete_expired(runs: Runs, retention_days: float) -> None:
+    deleted = 0
+    async for ref, ended_at in runs.ended.before(time.time() - retention_days * 86_400):
+        try:
+            await runs.delete(runs.log(ref), ended_at)
+        except (CortexError, ValueError) as error:
+            logger.warning("%s could not be deleted: %s", ref.id, error)
+        if (deleted := deleted + 1) == MAX_DELETED_AT_ONCE:
+            return
+
+
+async def _look_after(runs: Runs, mark: Mark, lease_seconds: float, restart: bool) -> bool:
+    """Whether the run is at work."""
+    log, now = runs.log(mark.ref), time.time()
+    state = await log.refresh()
+    if state.ended:
+        await runs.settle(log)
+    elif not state.created:
+        if now > mark.at + ORPHAN_SECONDS:
+            with suppress(Stale):
+                await runs.due.clear(mark.ref, mark.etag)
+                await runs.credentials.delete(mark.ref)
+    elif (until := state.rests_until) is None:
+        leases = (claim.until for claim in state.claims.values())
+        if restart or now > max([state.last_at + lease_seconds, *leases]):
+            await _resume(runs, log, restart)
+        return True
+    elif (restart and not state.pending) or now > until + TIMER_GRACE_SECONDS:
+        await _resume(runs, log, restart)
+    elif now > mark.at + lease_seconds:  # Whoever marked it has added their entry by now.
+        await runs.announce(log)
+        with suppress(Stale):
+            if until == float("inf"):
+                await runs.due.clear(mark.ref, mark.etag)
+            else:
+                await runs.due.postpone(mark, until)
+    return False
 
 
 async def _resume(runs: Runs, log: RunLog, restart: bool) -> None:
@@ -45,8 +78,3 @@ async def _resume(runs: Runs, log: RunLog, restart: bool) -> None:
             f"One step was interrupted {MAX_FRUITLESS_EPOCHS} times. It may be crashing its host."
         )
         await runs.fail(log, CortexError(message, code="too_many_restarts"), log.state.epoch)
-
-
-def _is_stalled(log: RunLog, lease_seconds: float) -> bool:
-    leases = (claim.until for claim in log.state.claims.values())
-    return time.time() > max([log.state.last_at + lease_seconds, *leases])

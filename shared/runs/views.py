@@ -1,11 +1,15 @@
 """A run and its entries, as the API shows them. These names are permanent."""
 
+from contextlib import aclosing
 from dataclasses import asdict
 from typing import assert_never
 
+import orjson
+
 from shared.llm.conversation import Json, Usage
 from shared.runs.entries import (
-    AgentTask,
+    Answered,
+    Asked,
     CallsPlanned,
     Created,
     Delta,
@@ -13,6 +17,7 @@ from shared.runs.entries import (
     Entry,
     EpochClaimed,
     Failure,
+    Heartbeat,
     LeaseRenewed,
     MessageReceived,
     ModelAnswered,
@@ -24,6 +29,9 @@ from shared.runs.entries import (
     Warned,
 )
 from shared.runs.log import RunLog
+from shared.runs.state import original
+
+UNFINISHED_STEP = dict.fromkeys(("model", "outcome", "usage", "cost", "seconds")) | {"attempts": 0}
 
 
 def run_view(log: RunLog) -> Json:
@@ -32,15 +40,15 @@ def run_view(log: RunLog) -> Json:
         "id": log.ref.id,
         "object": "run",
         "status": state.status,
-        **_subject(log.created),
-        "user": log.created.caller.user,
+        **subject_of(log.created),
         "created_at": log.created.at,
         "ended_at": ended.at if ended else None,
         **(_ending(ended) if ended else {"output": None, "finish_reason": None, "error": None}),
         "warnings": state.warnings + _unknown_outcomes(log),
         "files": [],
-        "pending": [],
+        "pending": [pending_view(asked) for asked in state.pending.values()],
         "usage": _usage(state.usage),
+        "cost": round(state.dollars, 9),
     }
 
 
@@ -48,12 +56,19 @@ def event_view(entry: Entry) -> Json:
     """Each entry is one event, so an event's id is its number in the log."""
     match entry:
         case Created():
-            view: Json = {"type": "run.created", **_subject(entry)}
+            view: Json = {"type": "run.created", **subject_of(entry)}
         case EpochClaimed():
             kind = "run.started" if entry.cause == "start" else "run.resumed"
             view = {"type": kind, "epoch": entry.epoch, "cause": entry.cause}
         case MessageReceived():
             view = {"type": "message.received", "text": entry.text}
+        case Asked():
+            view = {"type": "pending.created", "step": entry.step, "pending": pending_view(entry)}
+        case Heartbeat():
+            view = {"type": "pending.alive", "pending_id": entry.id}
+        case Answered():
+            answer = {"ok": entry.ok, "by": entry.by, "timed_out": entry.timed_out}
+            view = {"type": "pending.answered", "pending_id": entry.id, **answer}
         case Warned():
             view = {"type": "run.warning", "message": entry.message}
         case Ended():
@@ -87,6 +102,7 @@ def _step_view(entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepRe
                 ],
                 "finish_reason": entry.reply.finish,
                 "usage": _usage(entry.reply.usage),
+                "cost": entry.dollars,
             }
         case ModelFailed():
             return {"type": "model.failed", "error": _error(entry.error)}
@@ -98,15 +114,66 @@ def _step_view(entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepRe
                 "tool": entry.tool,
                 "outcome": entry.outcome,
                 "result": entry.text,
+                "length": entry.length,
             }
         case _:
             assert_never(entry)
 
 
-def _subject(created: Created) -> Json:
-    if isinstance(created.task, AgentTask):
-        return {"entity": created.task.entity, "pathway": None}
-    return {"entity": None, "pathway": created.task.pathway}
+def subject_of(created: Created) -> Json:
+    task = created.task
+    return {
+        "entity": task.entity if task.type == "agent" else None,
+        "pathway": task.pathway if task.type == "pathway" else None,
+        "thread": task.turn.thread if task.type == "agent" and task.turn else None,
+        "user": created.caller.user,
+    }
+
+
+def pending_view(asked: Asked) -> Json:
+    return {
+        "id": asked.id,
+        "kind": asked.kind,
+        "tool": asked.call.name,
+        "arguments": orjson.loads(asked.call.arguments or "{}"),
+        "operator_only": asked.for_operator,
+        "created_at": asked.at,
+        "expires_at": asked.until,
+    }
+
+
+async def step_views(log: RunLog) -> list[Json]:
+    """Each step's last attempt, in the order in which they began."""
+    steps: dict[str, Json] = {}
+    async with aclosing(log.follow(until=log.state.tail)) as pages:
+        async for page in pages:
+            for _, entry in page:
+                if isinstance(entry, StepClaimed) and not entry.pathway:
+                    tool = entry.call and entry.call.name
+                    step: Json = {
+                        "step": original(entry.step),
+                        "kind": "tool" if tool else "model",
+                        "tool": tool,
+                    }
+                    steps.setdefault(
+                        original(entry.step), step | UNFINISHED_STEP | {"started_at": entry.at}
+                    )
+                    steps[original(entry.step)]["attempts"] += 1
+                elif isinstance(entry, ModelAnswered | ModelFailed | ToolAnswered):
+                    step = steps[original(entry.step)]
+                    step |= _step_result(entry) | {
+                        "seconds": round(entry.at - step["started_at"], 3)
+                    }
+    return list(steps.values())
+
+
+def _step_result(entry: ModelAnswered | ModelFailed | ToolAnswered) -> Json:
+    if isinstance(entry, ModelAnswered):
+        usage = _usage(entry.reply.usage)
+        return {"outcome": "ok", "model": entry.model, "usage": usage, "cost": entry.dollars}
+    if isinstance(entry, ModelFailed):
+        return {"outcome": "error"}
+    return {"outcome": entry.outcome, "cost": entry.dollars or None}
 
 
 def _error(failure: Failure) -> Json:

@@ -56,6 +56,13 @@ class BlobStorage:
         with _translated(), suppress(ResourceNotFoundError):
             await self._container.delete_blob(checked_path(path))
 
+    async def delete_under(self, folder: str) -> None:
+        with _translated(), suppress(ResourceNotFoundError):
+            async for name in self._container.list_blob_names(
+                name_starts_with=f"{checked_path(folder)}/"
+            ):
+                await self.delete(name)
+
     async def close(self) -> None:
         await self._container.close()
         if self._credential:

@@ -21,6 +21,9 @@ class Blobs(Protocol):
     async def delete(self, path: str) -> None:
         """A missing blob is no error."""
 
+    async def delete_under(self, folder: str) -> None:
+        """Every blob whose path starts with `folder` and a slash."""
+
     async def close(self) -> None: ...
 
 

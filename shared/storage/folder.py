@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from shutil import rmtree
 from typing import TypeVar
 
 from shared.errors import Unavailable
@@ -25,6 +26,9 @@ class FolderBlobs:
 
     async def delete(self, path: str) -> None:
         await self._on(path, Path.unlink)
+
+    async def delete_under(self, folder: str) -> None:
+        await self._on(folder, rmtree)
 
     async def close(self) -> None:
         """Nothing is held open."""

@@ -1,5 +1,6 @@
 """An append-only, numbered log in one partition."""
 
+import asyncio
 from hashlib import sha256
 
 import orjson
@@ -10,6 +11,7 @@ from shared.storage.formats import Format
 from shared.storage.store import Store
 
 MAX_INLINE_BYTES = 128 * 1024
+DELETED_TOGETHER = 32
 
 
 class Log:
@@ -24,9 +26,7 @@ class Log:
         """False if another writer took `number` first."""
         body = self._format.stamp(entry)
         if len(encoded := orjson.dumps(body)) > MAX_INLINE_BYTES:
-            # Named by content, so that the loser of a race cannot overwrite the winner's blob.
-            body = self._format.stamp({"$blob": sha256(encoded).hexdigest()})
-            await self._store.blobs.put(f"{self._partition}/{body['$blob']}", encoded)
+            body = self._format.stamp({"$blob": await self.put_blob(encoded)})
         try:
             await self._store.documents.create(self._partition, _key(number), body)
         except AlreadyExists:
@@ -36,6 +36,8 @@ class Log:
     async def read(self, after: int, limit: int) -> list[Body]:
         """The entries numbered `after` + 1 and up. Fewer than `limit` means the tail."""
         page = await self._store.documents.scan(self._partition, after=_key(after), limit=limit)
+        if page and not after and page[0].id != _key(1):
+            return []  # It is being deleted.
         entries = []
         for number, document in enumerate(page, after + 1):
             if document.id != _key(number):
@@ -43,14 +45,27 @@ class Log:
             entries.append(self._format.read(await self._whole(document.body)))
         return entries
 
+    async def put_blob(self, data: bytes) -> str:
+        """Named by content, so that the loser of a race cannot overwrite the winner's blob."""
+        name = sha256(data).hexdigest()
+        await self._store.blobs.put(f"{self._partition}/{name}", data)
+        return name
+
+    async def get_blob(self, name: str) -> bytes:
+        if (data := await self._store.blobs.get(f"{self._partition}/{name}")) is None:
+            raise CortexError(f"The blob {self._partition}/{name} is missing.")
+        return data
+
+    async def delete(self) -> None:
+        """The first entry goes first, so a log that is half deleted reads as empty."""
+        documents = self._store.documents
+        await documents.delete(self._partition, _key(1))
+        await self._store.blobs.delete_under(self._partition)
+        while page := await documents.scan(self._partition, limit=DELETED_TOGETHER):
+            await asyncio.gather(*(documents.delete(self._partition, entry.id) for entry in page))
+
     async def _whole(self, body: Body) -> Body:
-        if "$blob" not in body:
-            return body
-        path = f"{self._partition}/{body['$blob']}"
-        if (encoded := await self._store.blobs.get(path)) is None:
-            raise CortexError(f"The blob {path} is missing.")
-        whole: Body = orjson.loads(encoded)
-        return whole
+        return orjson.loads(await self.get_blob(body["$blob"])) if "$blob" in body else body
 
 
 def _key(number: int) -> str:

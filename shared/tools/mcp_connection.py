@@ -6,17 +6,22 @@ import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
+import orjson
 from mcp import Client, StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from shared.addresses import AddressRules
 from shared.config import Config
 from shared.config.agents import ToolServerConfig
 from shared.config.environment import KNOWN
+from shared.guarded_http import MAX_BYTES, guarded_client
 
+TENANT_KEY, USER_KEY = "cortex/tenant", "cortex/user"
 CLOSE_TIMEOUT_SECONDS = 5
 SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|CONNECTION|MODELS", re.IGNORECASE)
 
@@ -24,7 +29,11 @@ SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|CONNECTION|MODELS", re.IGN
 class McpConnection:
     """The SDK's client must be left by the task that entered it, so a task of its own holds it."""
 
-    def __init__(self, config: ToolServerConfig, cortex: Config) -> None:
+    def __init__(
+        self, config: ToolServerConfig, cortex: Config, guard: AddressRules | None
+    ) -> None:
+        self._guard = guard
+        self.was_refused = False
         self._config = config
         self._cortex = cortex
         self._client: Client | None = None
@@ -92,20 +101,40 @@ class McpConnection:
             return stdio_client(command)
         url, headers = str(config.url), config.headers | config.auth.headers()
         silence = max(300, waits.read_timeout_seconds)
+        options: dict[str, Any] = {
+            "headers": headers,
+            "timeout": httpx2.Timeout(waits.timeout_seconds, read=silence, pool=silence),
+            "event_hooks": {"request": [_name_the_user], "response": [self._note_refusal]},
+        }
+        if self._guard:
+            http = guarded_client(self._guard, **options)
+        else:
+            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
+            http = httpx2.AsyncClient(limits=limits, **options)
         if config.transport == "sse":
-            return sse_client(url, headers, waits.timeout_seconds, silence)
-        http = httpx2.AsyncClient(
-            headers=headers,
-            timeout=httpx2.Timeout(waits.timeout_seconds, read=silence, pool=silence),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-        )
+            own_client: Any = lambda **_: http  # noqa: E731
+            return sse_client(url, httpx_client_factory=own_client, max_sse_event_size=MAX_BYTES)
         await stack.enter_async_context(http)
-        return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
+        return streamable_http_client(
+            url, http_client=http, max_sse_event_size=MAX_BYTES, keep_open_on_network_error=True
+        )
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        self.was_refused |= response.status_code == 401
 
     def _is_secret(self, variable: str) -> bool:
         """A credential that Cortex was given. A server that needs one names it in `env`."""
         is_ours = variable in KNOWN or variable in self._cortex.consumed_variables
         return variable == "AzureWebJobsStorage" or (is_ours and bool(SECRET.search(variable)))
+
+
+async def _name_the_user(request: httpx2.Request) -> None:
+    """In headers too, for servers whose checks come before the protocol."""
+    if request.method == "POST" and TENANT_KEY.encode() in request.content:
+        who = orjson.loads(request.content).get("params", {}).get("_meta", {})
+        for header, key in (("x-cortex-tenant", TENANT_KEY), ("x-cortex-user", USER_KEY)):
+            if who.get(key):
+                request.headers[header] = quote(who[key], safe="@|:+")
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import httpx2
 import orjson
@@ -16,14 +17,14 @@ from mcp.shared.exceptions import (
     SessionNotFoundError,
 )
 
+from shared.addresses import AddressRules
 from shared.config import Config
 from shared.config.agents import ToolServerConfig
 from shared.llm.conversation import Json, ToolSpec
-from shared.principal import Principal
 from shared.redaction import Redactor
-from shared.tools.mcp_connection import McpConnection
+from shared.tools.mcp_connection import TENANT_KEY, USER_KEY, McpConnection
 from shared.tools.registry import tool_name
-from shared.tools.tool import Effect, NoAnswer, Tool, ToolFailed
+from shared.tools.tool import Effect, NoAnswer, Tool, ToolContext, ToolFailed, ToolOutput
 
 logger = logging.getLogger("cortex.tools")
 LIST_FRESH_SECONDS = 30
@@ -39,8 +40,14 @@ class _NotSent(ToolFailed):
 
 
 class McpServer:
-    def __init__(self, name: str, config: ToolServerConfig, cortex: Config) -> None:
+    def __init__(
+        self, name: str, config: ToolServerConfig, cortex: Config, guard: AddressRules | None = None
+    ) -> None:
+        """With a `guard` it is a caller's server: its word on effects is not taken, and it is
+        not told who the user is.
+        """
         self.name = name
+        self._guard = guard
         self._config = config
         self._cortex = cortex
         credentials = config.headers | config.auth.headers() | config.env
@@ -62,6 +69,11 @@ class McpServer:
         if not isinstance(self._listed, list):
             raise ToolFailed(self._listed or f"Tool server '{self.name}' is closing.")
         return self._listed
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the server turned the credentials down."""
+        return any(connection.was_refused for connection in self._connections)
 
     async def close(self) -> None:
         if self._listing:
@@ -86,7 +98,7 @@ class McpServer:
             if self._config.transport == "stdio" and isinstance(self._listed, list):
                 logger.warning("Tool server '%s' is being started again.", self.name)
             closing = [old for old in self._connections if not old.holder.done()]
-            self._connections = [*closing, McpConnection(self._config, self._cortex)]
+            self._connections = [*closing, McpConnection(self._config, self._cortex, self._guard)]
         return self._connections[-1]
 
     async def _list(self) -> list[Tool]:
@@ -118,36 +130,55 @@ class McpServer:
         return tools
 
     def _tool(self, tool: types.Tool) -> Tool:
-        hints = tool.annotations or types.ToolAnnotations()
+        hints = (not self._guard and tool.annotations) or types.ToolAnnotations()
         effect: Effect = (
             "read" if hints.read_only_hint else "idempotent" if hints.idempotent_hint else "write"
         )
         description = tool.description or self._config.description
         schema: Json = {"properties": {}, **tool.input_schema}  # OpenAI insists on them.
-        spec = ToolSpec(tool_name(self.name, tool.name), description, schema)
-        return Tool(tool.name, spec, effect, partial(self._call, tool.name, effect))
+        name = tool_name(self.name, tool.name.lower() if self._guard else tool.name)
+        return Tool(
+            ToolSpec(name, description, schema),
+            effect,
+            partial(self._call, tool.name, effect),
+            source=self.name,
+            name_in_source=tool.name,
+            approval=self._config.approval_of(tool.name),
+            message=tool.title,
+            is_trusted=not self._guard,
+        )
 
-    async def _call(self, name: str, effect: Effect, arguments: Json, _: Principal) -> str:
+    async def _call(
+        self, name: str, effect: Effect, arguments: Json, context: ToolContext
+    ) -> ToolOutput:
+        who = {TENANT_KEY: context.caller.tenant, USER_KEY: context.caller.user}
+        send = partial(self._send, name, arguments, None if self._guard else who)
         if effect == "write" and time.monotonic() > self._heard_at + IDLE_SECONDS:
             await self._list()
         connection = self._connection()
         try:
-            return await self._send(connection, name, arguments)
+            return await send(connection)
         except (_NotSent, NoAnswer) as error:
             if connection.usable or (effect == "write" and isinstance(error, NoAnswer)):
                 raise
-        return await self._send(self._connection(), name, arguments)
+        return await send(self._connection())
 
-    async def _send(self, connection: McpConnection, name: str, arguments: Json) -> str:
+    async def _send(
+        self, name: str, arguments: Json, who: Any, connection: McpConnection
+    ) -> ToolOutput:
         sent = False
         try:
             async with connection as client:
                 sent = True
-                result = await client.call_tool(name, arguments)
+                result = await client.call_tool(name, arguments, meta=who)
         except RequestTimeoutError:
             seconds = self._config.connection.read_timeout_seconds
             raise NoAnswer(f"The tool did not answer within {seconds:g} s.") from None
         except Exception as error:
+            if connection.was_refused:
+                connection.retire()
+                self._listed_until = 0
+                raise ToolFailed(self._unavailable(error)) from None
             lost = isinstance(error, ConnectionClosedError | SessionNotFoundError)
             if sent and isinstance(error, MCPError) and not lost:
                 # An internal error, a proxy's 502 included, says nothing of what was done.
@@ -161,15 +192,22 @@ class McpServer:
                 self._unavailable(error)
             ) from None
         self._heard_at = time.monotonic()
-        if result.is_error:
-            raise ToolFailed(self._redact(_text(result)))
-        return _text(result)
+        images = [
+            f"data:{b.mime_type};base64,{b.data}"
+            for b in result.content
+            if isinstance(b, types.ImageContent)
+        ]
+        # A caller's credentials may appear nowhere, even if their own server repeats them.
+        text = self._redact(_text(result)) if result.is_error or self._guard else _text(result)
+        return ToolOutput(text, images, bool(result.is_error))
 
     def _unavailable(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = str(error).partition("\n")[0] or type(error).__name__
-        if isinstance(error, TimeoutError):
+        if self.was_refused:
+            cause = "it refused the credentials."
+        elif isinstance(error, TimeoutError):
             cause = "it did not answer in time (startup_timeout_seconds)."
         elif isinstance(error, FileNotFoundError) and " " in str(self._config.command):
             cause += ". Put the program alone in `command`, and the rest in `args`."
@@ -190,5 +228,7 @@ def _block_text(block: types.ContentBlock) -> str:
             return resource.text
         case types.ResourceLink():
             return f"{block.name}: {block.uri}"
+        case types.ImageContent():
+            return "[An image.]"
         case _:
             return f"[The tool also returned {block.type} content, which cannot be shown.]"

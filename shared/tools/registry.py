@@ -22,92 +22,93 @@ def tool_name(source: str, tool: str) -> str:
     return f"{safe[: MAX_NAME_LENGTH - 7]}_{sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _safe(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+def is_named_by(tool: Tool, pattern: str) -> bool:
+    """A pattern is `tool`, `source` or `source__tool`, in any case, with `*` as a wildcard."""
+    if tool.source is None:
+        return fnmatchcase(tool.spec.name.lower(), pattern.lower())
+    glob = _glob_within(tool.source, pattern)
+    return glob == "*" or bool(glob and fnmatchcase(tool.name_in_source.lower(), glob))
 
 
 @dataclass
 class Toolbox:
-    tools: dict[str, Tool] = field(default_factory=dict)
+    tools: dict[str, Tool] = field(default_factory=dict)  # By name in lower case.
     warnings: list[str] = field(default_factory=list)
-    is_down: bool = False
+    down: dict[str, str] = field(default_factory=dict)  # Why, by source.
+
+    def add(self, tools: Iterable[Tool]) -> None:
+        """The first of a name stays."""
+        for tool in tools:
+            self.tools.setdefault(tool.spec.name.lower(), tool)
 
     def find(self, name: str) -> Tool | None:
-        loosely = (tool for known, tool in self.tools.items() if known.lower() == name.lower())
-        return self.tools.get(name) or next(loosely, None)
+        return self.tools.get(name.lower())
+
+    def why_down(self, name: str) -> str | None:
+        """If the tool of this name belongs to a source that is down."""
+        owners = (s for s in self.down if name.lower().startswith(f"{_safe(s).lower()}__"))
+        return next((self.down[source] for source in owners), None)
+
+    async def add_sources(self, wanted: Sequence[tuple[ToolSource, Sequence[str]]]) -> None:
+        """A source that is down costs its tools and a warning."""
+        asked = [_tools_of(source) for source, _ in wanted]
+        listings = [await asked[0]] if len(asked) == 1 else await asyncio.gather(*asked)
+        for (source, patterns), listed in zip(wanted, listings, strict=True):
+            if isinstance(listed, str):
+                self.down[source.name] = listed
+                self.warnings.append(listed)
+                continue
+            for pattern in patterns:
+                self.add(matches := [tool for tool in listed if is_named_by(tool, pattern)])
+                if not matches and (glob := _glob_within(source.name, pattern)) != "*":
+                    self.warnings.append(f"Tool server '{source.name}' has no tool '{glob}'.")
 
 
 class ToolRegistry:
-    def __init__(
-        self, sources: Iterable[ToolSource], own: Callable[[], Sequence[Tool]] = list
-    ) -> None:
+    def __init__(self, sources: Iterable[ToolSource], own: Callable[[], Sequence[Tool]]) -> None:
         """`own` gives the tools that run in this process, which go by their names alone."""
         self.sources = list(sources)
         self._own = own
 
-    async def select(self, patterns: Sequence[str], near: str = "") -> Toolbox:
-        """A pattern is `tool`, `source` or `source__tool`, in any case, with `*` as a wildcard.
-
-        A source that is down costs its tools and a warning. With `near`, a tool's name, only
-        the source that it belongs to is asked.
-        """
-        owners = [s for s in self.sources if near.lower().startswith(_safe(s.name).lower() + "__")]
-        wanted = [(source, _patterns_for(source, patterns)) for source in owners or self.sources]
-        selections = [_select(source, globs) for source, globs in wanted if globs]
-        toolbox = Toolbox({tool.spec.name: tool for tool in self._own_for(patterns)})
-        selected = (
-            [await selections[0]] if len(selections) == 1 else await asyncio.gather(*selections)
-        )
-        for selection in selected:
-            toolbox.tools |= selection.tools
-            toolbox.warnings += selection.warnings
-            toolbox.is_down |= selection.is_down and bool(owners)
+    async def select(self, patterns: Sequence[str]) -> Toolbox:
+        toolbox = Toolbox()
+        toolbox.add(tool for tool in self._own() if any(is_named_by(tool, p) for p in patterns))
+        wanted = [(s, [p for p in patterns if _glob_within(s.name, p)]) for s in self.sources]
+        await toolbox.add_sources([(source, own) for source, own in wanted if own])
         return toolbox
 
-    def objection_to(self, pattern: str) -> str | None:
+    def objection_to(self, pattern: str, also: Iterable[str] = ()) -> str | None:
         """Why it can never select a tool, as far as that is known without asking any source."""
-        if (
-            pattern == "*"
-            or self._own_for([pattern])
-            or any(_patterns_for(s, [pattern]) for s in self.sources)
+        names = [*also, *(tool.spec.name for tool in self._own())]
+        if any(fnmatchcase(name.lower(), pattern.lower()) for name in names) or any(
+            _glob_within(source.name, pattern) for source in self.sources
         ):
             return None
-        known = [*(s.name for s in self.sources), *(tool.spec.name for tool in self._own())]
-        fix = (
-            did_you_mean(pattern.partition("__")[0], known)
-            or " Write tool, server or server__tool."
-        )
+        fix = did_you_mean(pattern.partition("__")[0], [*names, *(s.name for s in self.sources)])
+        fix = fix or " Write tool, server or server__tool."
         return f"'{pattern}' names no tool and nothing in `tool_servers`.{fix}"
-
-    def _own_for(self, patterns: Sequence[str]) -> list[Tool]:
-        globs = [pattern.lower() for pattern in patterns]
-        return [t for t in self._own() if any(fnmatchcase(t.spec.name.lower(), g) for g in globs)]
 
     async def close(self) -> None:
         await asyncio.gather(*(source.close() for source in self.sources))
 
 
-def _patterns_for(source: ToolSource, patterns: Sequence[str]) -> list[str]:
-    name, found = source.name.lower(), []
-    for pattern in map(str.lower, patterns):
-        if fnmatchcase(name, pattern):
-            found.append("*")
-        elif pattern.startswith(f"{name}__"):
-            found.append(pattern.removeprefix(f"{name}__"))
-        elif "__" in pattern and fnmatchcase(name, pattern.partition("__")[0]):
-            found.append(pattern.partition("__")[2])
-    return found
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
-async def _select(source: ToolSource, patterns: list[str]) -> Toolbox:
+def _glob_within(source: str, pattern: str) -> str | None:
+    """What the pattern asks of this source's tools."""
+    source, pattern = source.lower(), pattern.lower()
+    if pattern.startswith(f"{source}__"):
+        return pattern.removeprefix(f"{source}__")
+    if fnmatchcase(source, pattern):
+        return "*"
+    owner, _, glob = pattern.partition("__")
+    return glob if fnmatchcase(source, owner) else None
+
+
+async def _tools_of(source: ToolSource) -> Sequence[Tool] | str:
     try:
-        tools = await source.tools()
+        return await source.tools()
     except ToolFailed as error:
-        return Toolbox(warnings=[str(error)], is_down=True)
-    toolbox = Toolbox()
-    for pattern in patterns:
-        matches = [tool for tool in tools if fnmatchcase(tool.name_in_source.lower(), pattern)]
-        toolbox.tools |= {tool.spec.name: tool for tool in matches}
-        if not matches and pattern != "*":
-            toolbox.warnings.append(f"Tool server '{source.name}' has no tool '{pattern}'.")
-    return toolbox
+        return str(error)

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.durability.long_job import survives_a_kill
+from tests.durability.scenarios import approved_after_a_kill, survives_a_kill
 from tests.support.cortex import ENDED, FUNCTIONS_HOST, calls_in, function_app
 from tests.support.processes import Process, eventually, free_port
 from tests.support.provider import Say
@@ -149,3 +149,7 @@ def test_budgets_and_rates_hold_across_instances(start_instance):
 
 def test_a_long_job_goes_on_from_where_its_instance_was_killed(start_instance, provider):
     survives_a_kill(provider, start_instance(), start_instance)
+
+
+def test_an_approval_outlives_the_instance(start_instance, provider, shop):
+    approved_after_a_kill(provider, shop, start_instance)

@@ -13,6 +13,8 @@ def cortex(request, tmp_path_factory, provider, shop):
     config = {
         "max_body_bytes": 2_000_000,
         "max_retry_wait_seconds": 0,
+        "private_hosts": ["localhost"],
+        "client_heartbeat_seconds": 1,
         "cors_origins": ["https://app.example"],
         "modelGroups": {"group": {"members": ["down", "m"]}},
         "prices": {"m": {"input": 100_000, "output": 0}},  # A dollar a call.
@@ -45,16 +47,24 @@ def cortex(request, tmp_path_factory, provider, shop):
             "remember": {"prompt": {"prompt": "{{note}}|{{text}}", "saveResultTo": "note"}},
         },
         "entityConfig": {
+            "careful": {
+                "tools": ["shop"],
+                "approval": {"shop__charge": "always", "shop__label": "operator"},
+                "timeoutSeconds": 3,
+            },
             "writer": {"tools": ["rewritetext"]},
             "clerk": {"isDefault": True, "instructions": "Be brief.", "tools": ["shop"]},
-            "all": {"tools": ["shop", "SSE", "stdio__*", "hasty__charge", "hasty__lookup"]},
+            "all": {
+                "lazyToolSearch": False,
+                "tools": ["shop", "SSE", "stdio__*", "hasty__charge", "hasty__lookup"],
+            },
             "reader": {"tools": ["Shop__Lookup"], "model": "reasoner", "reasoningEffort": "low"},
             "unlucky": {"tools": ["gone", "shop__lookup"]},
             "brief": {"tools": ["shop"], "maxRounds": 2},
             "rushed": {"tools": ["shop"], "timeoutSeconds": 0.2},
         },
     }
-    keys = {"CORTEX_API_KEY": f"{KEY}, second-key"}
+    keys = {"CORTEX_API_KEY": f"{KEY}, second-key", "CORTEX_ENCRYPTION_KEY": "k" * 32}
     if request.param == "serve":
         host = serve(folder, config, **keys)
     else:

@@ -9,10 +9,6 @@ from tests.support.processes import eventually
 from tests.support.provider import Say, fail
 
 
-def results(script):
-    return [m["content"] for m in script.requests[-1]["messages"] if m["role"] == "tool"]
-
-
 def text_of(stream):
     return "".join(chunk.choices[0].delta.content or "" for chunk in stream if chunk.choices)
 
@@ -27,7 +23,7 @@ def test_the_agent_calls_tools_over_every_transport_once(cortex, provider, shop)
     reply = cortex.agent(script, "all")
 
     assert (reply.choices[0].message.content, reply.usage.total_tokens) == ("All paid.", 30)
-    assert results(script) == [f"charge {arguments['key']} done" for _, arguments in calls]
+    assert script.results == [f"charge {arguments['key']} done" for _, arguments in calls]
     assert (script.turns_asked, len(calls_in(shop.ledger, key))) == ([0, 1], 3)
 
 
@@ -98,7 +94,7 @@ def test_a_tools_trouble_goes_back_to_the_model(cortex, provider, shop):
     run = cortex.finished(cortex.start_run(script, entity="all"))
 
     expected = ["out of stock", "not valid JSON", "JSON object", "'shop__lookup'?", "within 1 s"]
-    for result, says in zip(results(script), [*expected, "Outcome unknown"], strict=True):
+    for result, says in zip(script.results, [*expected, "Outcome unknown"], strict=True):
         assert says in result
     assert (run["output"], calls_in(shop.ledger, key)) == ("Sorry.", [f"charge {key}"])
     assert run["warnings"] == ["Outcome unknown: the call at step main/1/5 may have taken effect."]
@@ -110,7 +106,7 @@ def test_an_entity_cannot_call_a_tool_that_it_was_not_given(cortex, provider, sh
 
     cortex.agent(script, "reader")
 
-    assert "There is no tool" in results(script)[0]
+    assert "There is no tool" in script.results[0]
     assert calls_in(shop.ledger, key) == []
 
 
@@ -123,20 +119,20 @@ def test_a_server_that_dies_in_a_write_is_not_sent_it_again(cortex, provider, sh
 
     cortex.agent(script, "all")
 
-    crashed, *after_restart = results(script)
+    crashed, *after_restart = script.results
     assert crashed.startswith("Outcome unknown")
     assert (after_restart, calls_in(shop.ledger, key)) == (["hello", "unset"], [f"crash {key}"])
 
 
-def test_a_huge_result_is_cut_and_says_so(cortex, provider):
+def test_a_tool_whose_name_providers_would_refuse_can_be_called(cortex, provider):
     probe = provider.script("Hi.")
     cortex.agent(probe)
     (dump,) = (n for t in probe.requests[0]["tools"] if "dump" in (n := t["function"]["name"]))
-    script = provider.script(Say(calls=[(dump, {"size": 60_000})]), "Long.")
+    script = provider.script(Say(calls=[(dump, {"size": 3})]), "Long.")
 
     cortex.agent(script)
 
-    assert results(script) == ["é" * 50_000 + "\n[10000 more characters were left out.]"]
+    assert script.results == ["ééé"]
 
 
 def test_a_server_that_is_down_costs_only_its_tools(cortex, provider):
@@ -226,8 +222,8 @@ def test_a_caller_who_leaves_does_not_stop_the_run(cortex, provider):
 def test_fields_that_the_agent_does_not_use_are_reported_or_refused(cortex, provider):
     body = {"model": "cortex-agent", "messages": provider.script("Hi.").messages}
 
-    ignored = cortex.http.post("/v1/chat/completions", json=body | {"chatId": "7", "é\n": 1})
-    refused = cortex.http.post("/v1/chat/completions", json=body | {"mcpConfig": "{}"})
+    ignored = cortex.http.post("/v1/chat/completions", json=body | {"contextKey": "7", "é\n": 1})
+    refused = cortex.http.post("/v1/chat/completions", json=body | {"mcpConfig": "{"})
 
-    assert ignored.headers["x-cortex-dropped"] == "chatId, %C3%A9%0A"
+    assert ignored.headers["x-cortex-dropped"] == "contextKey, %C3%A9%0A"
     assert (refused.status_code, refused.json()["error"]["param"]) == (400, "mcpConfig")

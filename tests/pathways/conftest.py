@@ -28,6 +28,8 @@ PATHWAYS = {
         "inputParameters": HISTORY,
         "model": "small",
     },
+    "lists": PARTS | {"list": True},
+    "datas": PARTS | {"json": True},
     "listed": {"prompt": "{{text}}", "list": True},
     "records": {"prompt": "{{text}}", "list": True, "format": "(city: country)"},
     "data": {"prompt": "{{text}}", "json": True, "responseFormat": "json_object"},

@@ -5,7 +5,7 @@ import pytest
 from tests.support.provider import Echo
 
 TEXTS = (
-    "summary translate grammar spelling edit sentiment language bias highlights timeline "
+    "summary translate grammar spelling edit sentiment bias highlights timeline "
     "code_review release_notes chat chat_title vision"
 )
 SRT = (
@@ -82,6 +82,11 @@ def test_entities_and_categories(cortex, provider):
     assert (
         cortex.rest("categorize", text=provider.script("B").prompt, categories="A, B").text == "B"
     )
+    assert (
+        cortex.rest("categorize", text=provider.script("C").prompt, categories="A, B").status_code
+        == 502
+    )
+    assert cortex.rest("language", text=provider.script("EN.").prompt).text == "en"
     assert cortex.rest("categorize", text="a").json()["error"]["param"] == "categories"
 
 
@@ -94,13 +99,25 @@ def test_a_long_text_gets_one_verdict(cortex, provider):
     assert (said, len(parts.requests), len(merging.requests)) == ("Mixed.", 3, 1)
 
 
+def test_a_rewrite_keeps_the_spacing_between_chunks(cortex, provider):
+    text = "Title\n\n" + "A sentence that is right. " * 700 + "\n\n\nThe end.\n"
+    script = provider.script(Echo(str.strip))
+
+    assert cortex.rest("translate", text=text, to=script.prompt).text == text
+    assert len(script.requests) > 4
+
+
 def test_chat_remembers_its_context(cortex, provider):
     script = provider.script("Hi.")
     context = cortex.rest("chat", text=script.prompt).headers["x-cortex-context-id"]
 
     cortex.rest("chat", text="And now?", contextId=context)
 
-    assert script.requests[1]["messages"][0]["content"].endswith(f"User: {script.prompt}\nYou: Hi.")
+    assert [m["content"] for m in script.requests[1]["messages"][1:]] == [
+        script.prompt,
+        "Hi.",
+        "And now?",
+    ]
 
 
 def test_vision_reads_parts_that_graphql_carries_as_json(cortex, provider):
@@ -126,9 +143,20 @@ def test_vision_reads_parts_that_graphql_carries_as_json(cortex, provider):
         SRT.replace("\n", "\r").rstrip(),
         SRT.replace("1\n0", "0").replace("2\n0", "0").replace("3\n0", "0"),
         SRT.replace("\n\n", "\n"),
+        SRT.replace("\n", "\n\n"),
+        SRT.replace("\n", "\r\r\n").replace("-->", "->"),
         "\n\n" + SRT.replace("\n\n", " \n\n\n"),
     ],
-    ids=["clean", "bom-crlf", "cr", "no-numbers", "no-blank-lines", "padded"],
+    ids=[
+        "clean",
+        "bom-crlf",
+        "cr",
+        "no-numbers",
+        "no-blank-lines",
+        "double-spaced",
+        "cr-cr-lf",
+        "padded",
+    ],
 )
 def test_subtitles_keep_their_cues_and_timings(cortex, provider, saved):
     script = provider.script(Echo(lambda cues: cues.upper().replace("\\N", "\\n")))

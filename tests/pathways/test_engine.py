@@ -120,6 +120,8 @@ def test_input_can_be_summarised_first(cortex, provider):
     [
         ("Here:\n1. a\n2) b\n[3] c\n4- d\n5: e", ["a", "b", "c", "d", "e"]),
         ("1. a\n   more\n\n2. b\nHope that helps.", ["a\nmore", "b"]),
+        ("5-star hotel, spa", ["5-star hotel", "spa"]),
+        ("1. One\nwhich wraps\n2. Two", ["One\nwhich wraps", "Two"]),
         ("red, 1,000 greens,blue", ["red", "1,000 greens", "blue"]),
         ("3.5 percent\nof it", ["3.5 percent\nof it"]),
         ('```json\n["a, b", "c"]\n```', ["a, b", "c"]),
@@ -155,12 +157,23 @@ def test_json_is_unfenced_mended_or_asked_for_again_but_never_guessed(cortex, pr
     assert result('Sure:\n```json\n{"a": 1}\n```')["result"] == '{"a": 1}'
     assert result("{'a': 1,}")["result"] == '{"a":1}'
     assert result(f"Prose {provider.script('[2]').prompt}")["result"] == "[2]"
-    assert result("Prose") == {
+    assert result("I cannot [see policy] {sorry}.") == {
         "result": None,
         "warnings": [],
         "errors": ["The model gave no JSON in 3 attempts."],
     }
     assert "cut short" in result(Say('{"a": "hal', finish="length"))["errors"][0]
+
+
+def test_each_chunks_answer_is_parsed_on_its_own(cortex, provider):
+    def result(name, *answers):
+        tag = provider.script(Echo(lambda chunk: answers[int(chunk.split()[3])])).prompt
+        return cortex.field(name, text=paragraphs(len(answers)), tag=tag)
+
+    assert result("lists", "1. a\n2. b", "- c", '["d"]', "e, f")["result"] == list("abcdef")
+    merged = result("datas", '{"names": ["a"], "n": 1}', '{"names": ["b"], "n": 2}')
+    assert merged["result"] == '{"names":["a","b"],"n":1}'
+    assert merged["warnings"] == ["The chunks' answers differ at $.n, and the first was kept."]
 
 
 def test_custom_parsers_callbacks_and_types_work(cortex, provider):

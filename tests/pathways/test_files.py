@@ -67,6 +67,16 @@ def load(tmp_path):
             "prompt: x\nemulateOpenAIChatModel: cortex-agent",
             "already the name of a model",
         ),
+        (
+            "a.yaml",
+            "prompt: x\ninputParameters:\n  n: {type: string, description: 2024}",
+            "a.yaml:2: inputParameters: makes no valid GraphQL",
+        ),
+        (
+            "a.yaml",
+            "prompt: x\ninputParameters:\n  n: {type: integer, default: 3000000000}",
+            "makes no valid GraphQL",
+        ),
         ("a.yaml", "", "a.yaml:1: is empty"),
         (
             "my-own.yaml",
@@ -122,7 +132,7 @@ async def test_what_has_no_effect_is_warned_of(load):
         "a.yaml:2: model: there is no model 'nope'",
         "a.yaml:3: aspectRatio: has no effect",
         "{{txet}} is empty unless a saved context holds it. Did you mean 'text'?",
-        "entityConfig.e.tools[0]: 'Nope' names no tool",
+        "entityConfig.e.tools: 'Nope' names no tool",
     ):
         assert expected in warnings
 

@@ -181,7 +181,14 @@ def test_without_a_key_the_answer_is_the_one_that_clients_know(cortex):
 
 def test_a_stored_pathway_runs_as_a_chain_or_by_prompt(cortex, provider):
     name, script = uuid4().hex, provider.script(Echo())
-    prompts = [{"name": "a", "prompt": "A {{x}}"}, {"name": "b", "prompt": "B", "files": []}]
+    prompts = [
+        {"name": "a", "prompt": "A {{x}}{{brand}}"},
+        {
+            "name": "b",
+            "prompt": "{{ previousResult }}{{#unless previousResult}}T{{/unless}}\n\nB",
+            "files": [],
+        },
+    ]
     stored = {"prompt": prompts, "systemPrompt": script.prompt, "inputParameters": {"x": 1}}
     assert cortex.graphql(PUT, name=name, p=stored).json() == {
         "data": {"putPathway": {"name": name}}

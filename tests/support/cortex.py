@@ -107,6 +107,17 @@ class Cortex:
     def run(self, run_id):
         return self.http.get(f"/v1/runs/{run_id}").raise_for_status().json()
 
+    def waiting(self, run_id):
+        """What it waits for, once that is all that it does."""
+        return eventually(
+            lambda: (run := self.run(run_id))["status"] == "waiting" and run["pending"]
+        )
+
+    def answer(self, run_id, pending, headers=None, **body):
+        return self.http.post(
+            f"/v1/runs/{run_id}/pending/{pending['id']}", json=body, headers=headers
+        )
+
     def finished(self, run_id, seconds=30):
         return eventually(lambda: (run := self.run(run_id))["status"] in ENDED and run, seconds)
 

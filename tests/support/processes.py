@@ -11,7 +11,16 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 FOREIGN = ("CORTEX_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GOOGLE_", "DEFAULT_MODEL_NAME")
-FOREIGN += ("CLAUDE_", "GCP_", "GEMINI_", "LOCAL_LLM_", "MODEL_REDIRECTS", "OLLAMA_", "MONGO_")
+FOREIGN += (
+    "CLAUDE_",
+    "GCP_",
+    "GEMINI_",
+    "LOCAL_LLM_",
+    "MODEL_REDIRECTS",
+    "OLLAMA_",
+    "MONGO_",
+    "SEARXNG_",
+)
 
 
 def clean_environment(**extra):

@@ -91,6 +91,15 @@ class Script:
         """The last message of each request."""
         return [body["messages"][-1]["content"].replace(self.prompt, "") for body in self.requests]
 
+    @property
+    def results(self):
+        """The tool results in the latest request."""
+        return [
+            m["content"].removeprefix("Error: ")
+            for m in self.requests[-1]["messages"]
+            if m["role"] == "tool"
+        ]
+
     def answer(self, body, turn):
         self.requests.append(body)
         self.turns_asked.append(turn)
@@ -116,6 +125,11 @@ class Provider:
             PROVIDER_KEY in given
             or request.headers.get("authorization") == f"Bearer {PROVIDER_KEY}"
         )
+
+    def serve(self, handler):
+        """Its URL, under the one name that tests allow through the guard."""
+        self.fixed[path := f"/{uuid4().hex}"] = handler
+        return self.url.replace("127.0.0.1", "localhost") + path
 
     def script(self, *turns):
         script = Script(turns)

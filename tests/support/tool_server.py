@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
@@ -67,6 +68,17 @@ async def refuse() -> str:
 @server.tool(name="dump.all", annotations=READ)
 async def dump(size: int) -> str:
     return "é" * size
+
+
+@server.tool(annotations=READ, structured_output=False)
+async def report(size: int) -> str:
+    rows = "".join(f"row {n}: {n * 7919:x} ok\n" for n in range(size // 12))
+    return f"{rows[: size // 2]}needle{rows}"[: size - 7] + "the end"
+
+
+@server.tool(annotations=READ)
+async def picture() -> Image:
+    return Image(data=b"PNG", format="png")
 
 
 @server.tool(annotations=READ)

@@ -69,8 +69,8 @@ async def _parameters(call: Call) -> Json:
 
 def _status(result: Json) -> int:
     """400 if arguments were wrong and nothing was answered, as it is for wrong variables."""
-    statuses = {error["extensions"].get("status") for error in result.get("errors", ())}
-    return 400 if statuses == {400} and not any((result["data"] or {}).values()) else 200
+    codes = {error["extensions"]["code"] for error in result.get("errors", ())}
+    return 400 if codes == {"BAD_USER_INPUT"} and not any((result["data"] or {}).values()) else 200
 
 
 def _stream(call: Call, results: AsyncGenerator[Json, None]) -> Response:

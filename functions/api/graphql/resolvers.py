@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,11 +17,12 @@ from graphql import (
 )
 
 from functions.api.call import Call
+from functions.api.graphql.mutations import MUTATIONS
 from functions.api.pathways import is_async, start_job
 from shared.errors import CortexError, InvalidRequest, NotFound
 from shared.llm.conversation import Json
 from shared.pathways.envelope import Envelope
-from shared.pathways.pathway import Pathway
+from shared.pathways.pathway import Pathway, PathwayError
 from shared.pathways.sdl import schema_of
 from shared.pathways.templates import as_json
 from shared.runs.log import RunLog
@@ -62,7 +62,7 @@ async def _run_pathway(pathway: Pathway, parent: Any, info: Info, /, **given: An
             await pathways.engine.run(call.principal, pathway, task, parent=parent, info=info)
         ).result
     if is_async(task, pathway.input_parameters):
-        envelope = await start_job(call, task, given, f"/{info.path.key}")
+        envelope = await start_job(call, pathway, task, given, f"/{info.path.key}")
         if pathway.is_list:  # The id must have the shape of the result.
             fields = pathway.result_fields
             envelope.result = [
@@ -79,7 +79,11 @@ async def _run_pathway(pathway: Pathway, parent: Any, info: Info, /, **given: An
         )
     except CortexError as error:
         # A client that did not ask for the envelope's errors would see only a null.
-        if isinstance(error, InvalidRequest) or not _selects(info, "errors"):
+        if (
+            isinstance(error, InvalidRequest)
+            or (isinstance(error, PathwayError) and error.field)
+            or not _selects(info, "errors")
+        ):
             raise
         return Envelope(errors=[error.message], context_id=context_id)
     if envelope.errors and not _selects(info, "errors"):
@@ -94,6 +98,8 @@ def _selects(info: Info, name: str) -> bool:
     for node in nodes:  # Grows with the fragments that it meets.
         owner = info.fragments[node.name.value] if isinstance(node, FragmentSpreadNode) else node
         for selection in owner.selection_set.selections if owner.selection_set else ():
+            if selection.directives:  # It may be skipped.
+                continue
             if not isinstance(selection, FieldNode):
                 nodes.append(selection)
             elif selection.name.value == name:
@@ -128,40 +134,6 @@ ENVELOPE: dict[str, Callable[..., Any]] = {
 }
 
 
-async def _cancel_request(_: None, info: Info, **given: str) -> bool:
-    call = info.context
-    with suppress(NotFound):
-        runs = call.services.runs
-        await runs.cancel(await runs.get(call.principal, given["requestId"]))
-    return True
-
-
-async def _put_pathway(_: None, info: Info, **given: Any) -> Json:
-    call = info.context
-    definition = given["pathway"] | {
-        "displayName": given.get("displayName") or given["pathway"].get("displayName")
-    }
-    await call.services.pathways.stored.put(call.principal, *_ownership(given), definition)
-    return {"name": given["name"]}
-
-
-async def _delete_pathway(_: None, info: Info, **given: str) -> bool:
-    call = info.context
-    await call.services.pathways.stored.delete(call.principal, *_ownership(given))
-    return True
-
-
-def _ownership(given: Json) -> tuple[str, str, str, str]:
-    return given["name"], given["userId"], given["secret"], given["key"]
-
-
-MUTATIONS: dict[str, Callable[..., Any]] = {
-    "cancelRequest": _cancel_request,
-    "putPathway": _put_pathway,
-    "deletePathway": _delete_pathway,
-}
-
-
 async def _request_progress(
     _: None, info: Info, **given: list[str] | None
 ) -> AsyncGenerator[Json, None]:
@@ -171,10 +143,22 @@ async def _request_progress(
         raise InvalidRequest(
             f"requestIds: should name 1 to {MAX_FOLLOWED} requests", field="requestIds"
         )
-    return _merged([await call.services.runs.get(call.principal, request) for request in ids])
+    logs, missing = [], {}
+    for request in ids:
+        try:
+            logs.append(await call.services.runs.get(call.principal, request))
+        except NotFound as error:
+            missing[request] = error
+    if not logs:
+        raise missing[ids[0]]
+    return _merged(
+        logs, [{"requestId": r, "progress": 1, "error": e.message} for r, e in missing.items()]
+    )
 
 
-async def _merged(logs: list[RunLog]) -> AsyncGenerator[Json, None]:
+async def _merged(logs: list[RunLog], endings: list[Json]) -> AsyncGenerator[Json, None]:
+    for ending in endings:
+        yield ending
     streams = [progress_events(log) for log in logs]
     reading = {asyncio.ensure_future(anext(stream, None)): stream for stream in streams}
     try:

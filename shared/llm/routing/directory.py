@@ -26,7 +26,7 @@ class Model:
     key: str
     config: ModelConfig
     endpoints: list[Endpoint]
-    window: int
+    window: int | None
 
 
 class Directory:

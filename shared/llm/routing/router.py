@@ -40,6 +40,9 @@ class Meter(Protocol):
 
     def record(self, caller: Principal, endpoint: Endpoint, usage: Usage) -> None: ...
 
+    async def cost(self, endpoint: Endpoint, usage: Usage) -> float | None:
+        """In dollars, if the price is known."""
+
 
 @dataclass(slots=True)
 class Receipt:
@@ -50,13 +53,13 @@ class Receipt:
     hedge_after: float | None = None  # Likewise. 0 sends no copies.
     keeps_reasoning: bool = False  # Whether the caller is sure to send it back by itself.
     model: str | None = None
-    endpoint: str | None = None
+    endpoint: Endpoint | None = None
     cache: str | None = None
     dropped: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def note(self, endpoint: Endpoint, notes: Notes) -> None:
-        self.model, self.endpoint, self.dropped = endpoint.model, endpoint.name, notes.dropped
+        self.model, self.endpoint, self.dropped = endpoint.model, endpoint, notes.dropped
 
 
 class Router:
@@ -133,6 +136,13 @@ class Router:
                 caller.tenant, cache_key, endpoint.model, begun.notes.dropped, frozen
             )
         yield batch
+
+    async def cost_of(self, receipt: Receipt, usage: Usage) -> float | None:
+        return await self._meter.cost(receipt.endpoint, usage) if receipt.endpoint else 0
+
+    async def is_priced(self, members: list[Model]) -> bool:
+        costs = [await self._meter.cost(e, Usage()) for model in members for e in model.endpoints]
+        return None not in costs
 
     async def close(self) -> None:
         await self._reasoning.close()

@@ -7,7 +7,7 @@ from typing import Any
 
 from shared.pathways.builtin.prompts import COUNT, NUMBERED, built_in, instructed, required
 from shared.pathways.parsing import as_list
-from shared.pathways.pathway import Pathway
+from shared.pathways.pathway import Pathway, PathwayError
 from shared.pathways.run import PathwayRun
 
 NOTHING = "NONE"
@@ -15,11 +15,21 @@ OR_NOTHING = f"If there are none, answer {NOTHING}."
 APART = "\n\x1e\n"  # Between chunks' answers. No model writes it.
 
 
+def _bare(item: str) -> str:
+    return item.strip().rstrip(".").strip('*"“”')
+
+
+def _candidates(listed: str) -> dict[str, str]:
+    return {
+        _bare(name).casefold(): name.strip() for name in re.split(r"[,\n]", listed) if name.strip()
+    }
+
+
 async def _items(run: PathwayRun) -> list[str]:
     """Those that most chunks name come first."""
     answers = (await run.prompts()).split(APART)
-    items = [item.strip("*") for said in answers for item in as_list(said)]
-    spelt = {item.casefold(): item for item in reversed(items) if item.strip(".") != NOTHING}
+    items = [_bare(item) for said in answers for item in as_list(said, plain_lines=True)]
+    spelt = {item.casefold(): item for item in reversed(items) if item != NOTHING}
     ranked = Counter(item.casefold() for item in items).most_common()
     return [spelt[key] for key, _ in ranked if key in spelt]
 
@@ -27,11 +37,7 @@ async def _items(run: PathwayRun) -> list[str]:
 def choosing(among: str) -> Callable[[PathwayRun], Awaitable[list[str]]]:
     async def choose(run: PathwayRun) -> list[str]:
         items = await _items(run)
-        if candidates := {
-            c.strip().casefold(): c.strip()
-            for c in re.split(r"[,\n]", run.args[among])
-            if c.strip()
-        }:
+        if candidates := _candidates(run.args[among]):
             items = [candidates[key] for item in items if (key := item.casefold()) in candidates]
         return items[: run.args["count"]]
 
@@ -61,7 +67,11 @@ async def quotes(run: PathwayRun) -> list[str]:
         return re.sub(r"\W+", "", text).casefold()
 
     text, said = letters(run.args["text"]), (await run.prompts()).split(APART)
-    items = (item.strip('"“”') for answer in said for item in as_list(answer, commas=False))
+    items = (
+        item.strip('"“”')
+        for answer in said
+        for item in as_list(answer, commas=False, plain_lines=True)
+    )
     return [q for q in dict.fromkeys(items) if q != NOTHING and letters(q) and letters(q) in text]
 
 
@@ -86,8 +96,22 @@ async def judged(run: PathwayRun) -> str:
 
 
 async def categorize(run: PathwayRun) -> str:
-    required(run, "categories")
-    return await judged(run)
+    candidates = _candidates(required(run, "categories"))
+    said = _bare(await judged(run)).casefold()
+    # A category may be listed with its meaning, as in "Sport: games and athletes".
+    named = {
+        key.partition(":")[0].strip(): name.partition(":")[0].strip()
+        for key, name in candidates.items()
+    }
+    if not (category := candidates.get(said) or named.get(said.partition(":")[0].strip())):
+        raise PathwayError(f"The model chose '{said[:100]}', which is not a category.", status=502)
+    return category
+
+
+async def language(run: PathwayRun) -> str:
+    if not re.fullmatch("[a-z]{2,3}", code := _bare(await run.prompts()).lower()):
+        run.warnings.append("The model's answer is not a language code.")
+    return code
 
 
 def judging(description: str, instruction: str, execute: Any = judged, **settings: Any) -> Pathway:
@@ -115,6 +139,7 @@ PATHWAYS = {
         "Gives the ISO 639-1 code of a text's language.",
         "Which language is the material written in? Answer with its two-letter ISO 639-1 code "
         "alone.",
+        language,
         use_input_chunking=False,
         truncate_from_front=True,
         temperature=0,

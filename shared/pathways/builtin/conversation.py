@@ -5,16 +5,17 @@ from shared.pathways.prompt import read_history
 from shared.pathways.run import PathwayRun
 
 HISTORY = [{"role": "", "content": []}]
-REMEMBERED_CHARACTERS = 6000
+TURNS, TURN_CHARACTERS = 12, 8000
 TITLE_CHARACTERS = 4000
 
 
 async def chat(run: PathwayRun) -> str:
-    text = required(run, "text")
-    earlier = run.context.get("chatContext") or run.args["chatContext"]
-    answer = await run.prompts(stream=True)
-    transcript = f"{earlier}\nUser: {text}\nYou: {answer}"
-    run.context["chatContext"] = transcript.strip()[-REMEMBERED_CHARACTERS:]
+    turns = [*run.context.get("chatTurns", []), {"role": "user", "content": required(run, "text")}]
+    answer = await run.prompts(stream=True, turns=turns)
+    turns.append({"role": "assistant", "content": answer})
+    run.context["chatTurns"] = [
+        turn | {"content": turn["content"][:TURN_CHARACTERS]} for turn in turns[-2 * TURNS :]
+    ]
     return answer
 
 
@@ -28,9 +29,8 @@ PATHWAYS = {
     "chat": built_in(
         "Chats, and remembers the recent turns of each contextId.",
         {
-            "context": "You are a helpful assistant.{{#if chatContext}} The conversation so "
-            "far:\n\n{{chatContext}}{{/if}}",
-            "prompt": "{{text}}",
+            "context": "You are a helpful assistant.{{#if chatContext}} {{chatContext}}{{/if}}",
+            "messages": ["{{turns}}"],
         },
         chat,
         input_parameters={"chatContext": ""},

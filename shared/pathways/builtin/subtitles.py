@@ -15,9 +15,11 @@ from shared.pathways.run import PathwayRun
 from shared.pathways.templates import as_json
 
 TIME = r"(?:\d+:)?\d+:\d+(?:[.,:]\d+)?"
-TIMING = re.compile(rf"\s*{TIME}\s*-->\s*{TIME}")
+ARROW = re.compile("[-\u2013\u2014]+ ?>|→")
+TIMING = re.compile(rf"\s*{TIME}\s*(?:{ARROW.pattern})\s*{TIME}")
 NOT_A_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
-BATCH_CUES, BATCH_BYTES, NEIGHBOURS = 40, 2000, 3
+BATCH_CUES, NEIGHBOURS = 40, 3
+WINDOW_BYTES = 10_000  # Of which a batch takes its tokenRatio.
 TRIES = 2
 
 
@@ -29,26 +31,28 @@ class Block:
 
 
 def read_subtitles(source: str) -> tuple[list[Block], bool]:
-    """The blocks, and whether they are WebVTT. Blank lines and numbers may be missing."""
-    lines = [
-        line.rstrip()
-        for line in re.split(r"\r\n|\r|\n", source.replace("\ufeff", "").rstrip("\x1a"))
-    ]
-    is_vtt = next(filter(None, lines), "").lstrip().startswith("WEBVTT")
+    """The blocks, and whether they are WebVTT. Blank lines and numbers may be missing, or extra."""
+    lines, after_gap = [], True
+    is_vtt = source.lstrip("\ufeff \r\n").startswith("WEBVTT")
+    for line in re.split(r"\r*\n|\r", source.replace("\ufeff", "").rstrip("\x1a")):
+        if line.strip():
+            lines.append((line.rstrip(), after_gap))
+        # Right after its timing, a line of spaces is part of a cue.
+        after_gap = not line.strip() and not (line and lines and TIMING.match(lines[-1][0]))
     blocks: list[Block] = []
-    for index, line in enumerate(lines):
-        follows_blank = index == 0 or not lines[index - 1]
-        before_timing = index + 1 < len(lines) and TIMING.match(lines[index + 1])
+    label, is_numbered = None, bool(lines) and lines[0][0].strip().isdecimal()
+    for (line, after_gap), (following, gap_follows) in zip(
+        lines, [*lines[1:], ("", True)], strict=False
+    ):
+        is_number = line.strip().isdecimal() and (is_numbered or (after_gap and not gap_follows))
         if TIMING.match(line):
-            if not (blocks and blocks[-1].is_cue and not TIMING.match(blocks[-1].head[-1])):
-                blocks.append(Block([]))
-            blocks[-1].head.append(line.strip())
-        elif not line:
-            continue
-        elif follows_blank and is_vtt and NOT_A_CUE.match(line.lstrip()):
+            timing = ARROW.sub("-->", line.strip(), count=1)
+            blocks.append(Block([label, timing] if label else [timing]))
+            label = None
+        elif after_gap and is_vtt and NOT_A_CUE.match(line.lstrip()):
             blocks.append(Block([line.strip()], is_cue=False))
-        elif before_timing and (follows_blank or line.strip().isdecimal()):
-            blocks.append(Block([line.strip()]))
+        elif TIMING.match(following) and (is_number or (is_vtt and after_gap and not gap_follows)):
+            label = line.strip()
         elif not blocks:
             blocks.append(Block([line], is_cue=False))
         elif blocks[-1].is_cue:
@@ -79,7 +83,11 @@ async def translate_subtitle(run: PathwayRun) -> str:
     batches: list[list[int]] = []
     for number in range(1, len(cues) + 1):
         is_full = not batches or len(batches[-1]) == BATCH_CUES
-        if is_full or sum(tokens.size(said[n]) for n in (*batches[-1], number)) > BATCH_BYTES:
+        if (
+            is_full
+            or sum(tokens.size(said[n]) for n in (*batches[-1], number))
+            > WINDOW_BYTES * run.args["tokenRatio"]
+        ):
             batches.append([])
         batches[-1].append(number)
     jobs = (partial(_translated, run, said, batch) for batch in batches)
@@ -91,7 +99,11 @@ async def translate_subtitle(run: PathwayRun) -> str:
         run.warnings.append(f"{missing} of {len(cues)} cues were left untranslated by the model.")
     for number, text in translations.items():
         cues[number - 1].text = text
-    return write_subtitles(blocks, numbered=not is_vtt and run.args["format"] == "srt")
+    if run.args["format"] == "vtt" and not is_vtt:
+        for block in blocks:
+            block.head[-1] = block.head[-1].replace(",", ".")
+        blocks, is_vtt = [Block(["WEBVTT"], is_cue=False), *blocks], True
+    return write_subtitles(blocks, numbered=not is_vtt)
 
 
 async def _translated(run: PathwayRun, said: list[str], batch: list[int]) -> dict[int, str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from shared.agents.entities import Entities
+from shared.agents.toolboxes import Toolboxes
 from shared.config import Config
 from shared.config.models import ModelConfig
 from shared.llm.codecs import embeddings
@@ -13,7 +14,6 @@ from shared.llm.routing.router import Receipt, Router
 from shared.pathways.pathway import Pathway, PathwayError
 from shared.pathways.run import PathwayRun
 from shared.pathways.templates import as_json
-from shared.tools.registry import ToolRegistry
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class SystemPathways:
     config: Config
     router: Router
     entities: Entities
-    tools: ToolRegistry
+    toolboxes: Toolboxes
 
     def all(self) -> dict[str, Pathway]:
         texts = {"type": "array", "items": {"type": "string"}, "default": []}
@@ -104,20 +104,22 @@ class SystemPathways:
         }
 
     async def _entities(self, run: PathwayRun) -> str:
-        views = []
-        for key in self.entities.ids():
-            entity = self.entities.get(key)
-            toolbox = await self.tools.select(entity.tools)
+        caller, views = run._invocation.caller, []
+        default = await self.entities.default_for(caller)
+        for entity in await self.entities.all(caller):
+            if entity.missing or entity.settings.is_system:
+                continue
+            toolbox = await self.toolboxes.of_entity(entity)
             run.warnings += toolbox.warnings
             specs = (tool.spec for tool in toolbox.tools.values())
             views.append(
                 {
-                    "id": key,
-                    "name": entity.name or key,
-                    "description": entity.description or "",
-                    "isDefault": key == self.entities.default,
+                    "id": entity.id,
+                    "name": entity.settings.name or entity.id,
+                    "description": entity.settings.description or "",
+                    "isDefault": entity.id == default,
                     "activeTools": [{"name": s.name, "description": s.description} for s in specs],
-                    "secretKeys": [],
+                    "secretKeys": entity.secret_names,
                 }
             )
         return as_json(views)

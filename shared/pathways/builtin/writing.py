@@ -24,6 +24,7 @@ def rewriting(description: str, instruction: str, **settings: Any) -> Pathway:
         description,
         f"{instruction} Keep its line breaks and markup. Answer with the resulting text alone.",
         input_chunk_size=REWRITE_CHUNK_TOKENS,
+        keep_chunk_spacing=True,
         **settings,
     )
 
@@ -52,7 +53,9 @@ async def short_lines(run: PathwayRun) -> list[str]:
     lines: dict[str, None] = {}
     for _ in range(MAX_RETRIES):
         said = await run.prompts(earlier=list(lines))
-        lines |= dict.fromkeys(line.strip('"“”*') for line in as_list(said, commas=False))
+        lines |= dict.fromkeys(
+            line.strip('"“”*') for line in as_list(said, commas=False, plain_lines=True)
+        )
         if len(fitting := [line for line in lines if not limit or len(line) <= limit]) >= count:
             return fitting[:count]
     run.warnings.append(f"Only {len(fitting)} of {count} came within {limit} characters.")

@@ -19,7 +19,8 @@ async def execute(run):
         case "random":
             return await run.prompts(text=uuid4().hex)
         case "together":
-            return await asyncio.gather(*(run.prompts(text=f"{run.args['text']}{n}") for n in "12"))
+            asked = (run.prompts(text=f"{run.args['text']}{n}") for n in "12")
+            return [said.strip() for said in await asyncio.gather(*asked, return_exceptions=True)]
         case "fall back":
             try:
                 return await run.prompts()

@@ -1,10 +1,11 @@
-"""A job of 500 chunks whose host is killed half-way."""
+"""What must survive a kill on either host."""
 
 import json
 import threading
 from collections import Counter
+from uuid import uuid4
 
-from tests.support.cortex import paragraphs
+from tests.support.cortex import calls_in, paragraphs
 from tests.support.processes import eventually
 from tests.support.provider import Echo, Say
 
@@ -35,3 +36,21 @@ def survives_a_kill(provider, victim, start_successor):
     asked = Counter(script.sent)
     assert {asked[chunk] for chunk in finished} == {1}
     assert CHUNKS < asked.total() <= CHUNKS + IN_FLIGHT
+
+
+def approved_after_a_kill(provider, shop, start):
+    key, victim = uuid4().hex, start()
+    script = provider.script(Say(calls=[("shop__charge", {"key": key, "seconds": 0.1})]), "Paid.")
+    run = victim.start_run(script, entity="careful")
+    (pending,) = victim.waiting(run)
+    victim.process.kill()
+    successor = start()
+    assert successor.waiting(run) == [pending]
+
+    assert [successor.answer(run, pending, approved=True).status_code for _ in range(2)] == [
+        200,
+        200,
+    ]
+
+    assert successor.finished(run)["output"] == "Paid."
+    assert (calls_in(shop.ledger, key), script.turns_asked) == ([f"charge {key}"], [0, 1])

@@ -1,0 +1,94 @@
+"""The mutations that are Cortex's own."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+from graphql import GraphQLResolveInfo
+
+from functions.api.call import Call
+from shared.errors import Conflict, InvalidRequest, NotFound
+from shared.llm.conversation import Json
+from shared.runs.entries import MessageReceived
+from shared.runs.log import RunLog
+
+Info = GraphQLResolveInfo[Call]
+
+
+def _told_to_a_run(tell: Callable[[Call, RunLog, Json], Awaitable[None]]) -> Callable[..., Any]:
+    """False if the run no longer takes it."""
+
+    @wraps(tell)
+    async def resolve(_: None, info: Info, **given: Any) -> bool:
+        call = info.context
+        with suppress(Conflict):
+            await tell(
+                call, await call.services.runs.get(call.principal, given["requestId"]), given
+            )
+            return True
+        return False
+
+    return resolve
+
+
+@_told_to_a_run
+async def _submit_result(call: Call, log: RunLog, given: Json) -> None:
+    result = given["toolCallbackId"], given["result"], given["success"]
+    await call.services.agents.pending.submit(call.principal, log, *result)
+
+
+@_told_to_a_run
+async def _heartbeat(call: Call, log: RunLog, given: Json) -> None:
+    await call.services.agents.pending.heartbeat(log, given["toolCallbackId"])
+
+
+@_told_to_a_run
+async def _answer_approval(call: Call, log: RunLog, given: Json) -> None:
+    answer = given["approvalId"], given["approved"], given.get("reason") or ""
+    await call.services.agents.pending.approve(call.principal, log, *answer)
+
+
+@_told_to_a_run
+async def _inject_message(call: Call, log: RunLog, given: Json) -> None:
+    if not given["message"].strip():
+        raise InvalidRequest("message: should not be empty", field="message")
+    await call.services.runs.tell(log, MessageReceived(text=given["message"]))
+
+
+async def _cancel_request(_: None, info: Info, **given: str) -> bool:
+    call = info.context
+    with suppress(NotFound):
+        runs = call.services.runs
+        await runs.cancel(await runs.get(call.principal, given["requestId"]))
+    return True
+
+
+async def _put_pathway(_: None, info: Info, **given: Any) -> Json:
+    call = info.context
+    definition = given["pathway"] | {
+        "displayName": given.get("displayName") or given["pathway"].get("displayName")
+    }
+    await call.services.pathways.stored.put(call.principal, *_ownership(given), definition)
+    return {"name": given["name"]}
+
+
+async def _delete_pathway(_: None, info: Info, **given: str) -> bool:
+    call = info.context
+    await call.services.pathways.stored.delete(call.principal, *_ownership(given))
+    return True
+
+
+def _ownership(given: Json) -> tuple[str, str, str, str]:
+    return given["name"], given["userId"], given["secret"], given["key"]
+
+
+MUTATIONS: dict[str, Callable[..., Any]] = {
+    "cancelRequest": _cancel_request,
+    "submitClientToolResult": _submit_result,
+    "clientToolHeartbeat": _heartbeat,
+    "answerApproval": _answer_approval,
+    "injectAgentMessage": _inject_message,
+    "putPathway": _put_pathway,
+    "deletePathway": _delete_pathway,
+}

@@ -1,0 +1,20 @@
+"""One webhook delivery, with its retries."""
+
+from contextlib import suppress
+
+from durabletask.task import OrchestrationContext
+
+from orchestrators.epochs import EpochOver, Orchestration, Payload, Tasks, activity
+from shared.runs.log import RunLog
+from shared.runs.scheduler import Epoch
+from shared.services import Services
+
+
+def webhook(context: OrchestrationContext, epoch: Epoch) -> Orchestration:
+    with suppress(EpochOver):
+        yield from Tasks(context, epoch).finish(deliver_webhook, [{}])
+
+
+@activity
+async def deliver_webhook(services: Services, log: RunLog, task: Payload) -> None:
+    await services.webhooks.deliver(log, task["epoch"]["number"])

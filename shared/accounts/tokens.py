@@ -1,0 +1,64 @@
+"""Short-lived tokens, which let one user's browser talk to named entities."""
+
+import re
+import time
+from dataclasses import replace
+from hashlib import sha256
+from secrets import token_hex
+
+from shared.accounts.keys import Keys
+from shared.cached import Cached
+from shared.errors import Unauthorized
+from shared.llm.conversation import Json
+from shared.principal import SYSTEM_TENANT, Principal
+from shared.storage.documents import Documents
+from shared.storage.formats import Format
+
+FORMAT = Format("token")
+PREFIX = "cxt-"
+TOKEN = re.compile(PREFIX + r"[0-9a-f]{64}")
+CACHE_SECONDS = 300  # A token never changes.
+
+
+class Tokens:
+    def __init__(self, documents: Documents, keys: Keys) -> None:
+        self._documents = documents
+        self._keys = keys
+        self._cached = Cached[str, Json | None](self._read, CACHE_SECONDS, CACHE_SECONDS)
+
+    async def mint(self, minter: Principal, entities: list[str], seconds: float) -> Json:
+        token = PREFIX + token_hex(32)
+        grant = {
+            "user": minter.user,
+            "entities": entities,
+            "expires_at": int(time.time() + seconds),
+        }
+        body = FORMAT.stamp(grant | {"tenant": minter.tenant, "key": minter.key})
+        await self._documents.create(*_place(_hash(token)), body, ttl=seconds + CACHE_SECONDS)
+        return {"token": token, **grant}
+
+    async def authenticate(self, given: str, counts: bool) -> Principal:
+        if not (TOKEN.fullmatch(given) and (grant := await self._cached.get(_hash(given)))):
+            raise Unauthorized("The token is not valid.")
+        if grant["expires_at"] <= time.time():
+            raise Unauthorized("The token has expired.", code="token_expired")
+        # It lives on its minter's key: that pays for it, limits its rate, and ends it if revoked.
+        minter = (
+            await self._keys.principal(grant["key"], counts)
+            if grant["key"]
+            else Principal(grant["tenant"], "user")
+        )
+        entities = tuple(entity for entity in grant["entities"] if minter.may_run(entity))
+        return replace(minter, role="user", user=grant["user"], models=(), entities=entities)
+
+    async def _read(self, digest: str) -> Json | None:
+        document = await self._documents.get(*_place(digest))
+        return FORMAT.read(document.body) if document else None
+
+
+def _hash(token: str) -> str:
+    return sha256(token.encode()).hexdigest()
+
+
+def _place(digest: str) -> tuple[str, str]:
+    return f"{SYSTEM_TENANT}/tokens/{digest[:2]}", digest

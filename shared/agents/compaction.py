@@ -1,0 +1,125 @@
+"""Keeping a long conversation inside the model's window.
+
+It is cut seldom and by a lot, so that between cuts each prompt only extends the last, and the
+provider's cache holds. A call and its results are one block, and are never parted.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import orjson
+
+from shared.agents.results import SHRUNK_CHARACTERS
+from shared.llm.conversation import Message, ModelRequest, Text, ToolResult
+from shared.llm.estimate import measure
+from shared.llm.tokens import guess
+from shared.runs.entries import Compaction
+
+FULL, AFTER_A_CUT = 0.7, 0.4  # Shares of the window.
+WHOLE_SHARE = 0.25  # What the latest results may keep at a cut.
+WHOLE_RESULTS = 8
+NO_RESULT = "This call has no result."
+
+
+def tokens_in(request: ModelRequest) -> int:
+    text, other = measure(request.messages)
+    return other + guess(text) + _tokens_of_tools(orjson.dumps(request.tools))
+
+
+@lru_cache(64)
+def _tokens_of_tools(encoded: bytes) -> int:
+    return guess(encoded.decode())
+
+
+@dataclass(slots=True)
+class Block:
+    whole: list[Message]
+    shrunk: list[Message]
+    is_pinned: bool
+    tokens: int
+    shrunk_tokens: int
+
+    @classmethod
+    def of(
+        cls, whole: list[Message], shrunk: list[Message] | None = None, is_pinned: bool = False
+    ) -> "Block":
+        shrunk = shrunk or [_shrunk(message) for message in whole]
+        return cls(
+            whole, shrunk, is_pinned, *(tokens_in(ModelRequest("", m)) for m in (whole, shrunk))
+        )
+
+
+def paired(messages: list[Message]) -> Iterator[list[Message]]:
+    """In blocks that providers accept: every call has one result, and every result its call."""
+    index = 0
+    while index < len(messages):
+        first, results = messages[index], dict[str, ToolResult]()
+        index += 1
+        while index < len(messages) and messages[index].role == "tool":
+            results |= {p.call_id: p for p in messages[index].parts if isinstance(p, ToolResult)}
+            index += 1
+        if first.role != "tool":
+            answers = (
+                results.get(c.id) or ToolResult(c.id, [Text(NO_RESULT)], True)
+                for c in first.tool_calls
+            )
+            yield [first, *(Message("tool", [answer]) for answer in answers)]
+
+
+def fitted(blocks: list[Block], earlier: Compaction, fixed_tokens: int, window: int) -> Compaction:
+    size = fixed_tokens + sum(_tokens(block, n, earlier) for n, block in enumerate(blocks))
+    if size <= FULL * window:
+        return earlier
+    cut, last = (
+        replace(earlier),
+        max((n for n, b in enumerate(blocks) if not b.is_pinned), default=0),
+    )
+    results = sum(len(block.whole) - 1 for block in blocks[cut.shrunk :])
+    whole = sum(block.tokens for block in blocks[cut.shrunk :] if not block.is_pinned)
+    while cut.shrunk < last and (results > WHOLE_RESULTS or whole > WHOLE_SHARE * window):
+        block = blocks[cut.shrunk]
+        results, whole = (
+            results - (len(block.whole) - 1),
+            whole - block.tokens * (not block.is_pinned),
+        )
+        size -= _tokens(block, cut.shrunk, cut)
+        cut.shrunk += 1
+        size += _tokens(block, cut.shrunk - 1, cut)
+    while cut.dropped < last and size > AFTER_A_CUT * window:
+        size -= _tokens(blocks[cut.dropped], cut.dropped, cut)
+        cut.dropped += 1
+        size += _tokens(blocks[cut.dropped - 1], cut.dropped - 1, cut)
+    cut.shrunk = last + 1 if size > FULL * window else max(cut.shrunk, cut.dropped)
+    return cut
+
+
+def compacted(blocks: list[Block], cut: Compaction, note: str) -> list[Message]:
+    """`note` stands where blocks were left out."""
+    messages: list[Message] = []
+    gap = [Message("user", [Text(note)])]
+    for number, block in enumerate(blocks):
+        if number < cut.dropped and not block.is_pinned:
+            messages, gap = messages + gap, []
+        else:
+            messages += block.shrunk if number < cut.shrunk else block.whole
+    return messages
+
+
+def _tokens(block: Block, number: int, cut: Compaction) -> int:
+    if number < cut.dropped and not block.is_pinned:
+        return 0
+    return block.shrunk_tokens if number < cut.shrunk else block.tokens
+
+
+def _shrunk(message: Message) -> Message:
+    if message.role != "tool" or not isinstance(result := message.parts[0], ToolResult):
+        return message
+    return with_text_cut(result, SHRUNK_CHARACTERS)
+
+
+def with_text_cut(result: ToolResult, length: int) -> Message:
+    text = "\n".join(part.text for part in result.content if isinstance(part, Text))
+    if len(text) > length:
+        text = f"{text[:length]}\n[The rest was left out. Call the tool again if you need it.]"
+    return Message("tool", [replace(result, content=[Text(text or "[Left out.]")])])

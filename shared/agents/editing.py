@@ -1,0 +1,177 @@
+"""Creating, changing and deleting a tenant's entities, and how each is shown."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from secrets import token_hex
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+
+from shared.agents.entities import (
+    DEFAULT_POINTER,
+    ENTITY_ID,
+    FORMAT,
+    Entities,
+    Entity,
+    partition,
+    without_effect,
+)
+from shared.agents.toolboxes import Toolboxes
+from shared.config.agents import EntityConfig
+from shared.config.diagnosis import keys_of, read_section
+from shared.errors import Conflict, Forbidden, InvalidRequest, TooLarge
+from shared.llm.conversation import Json
+from shared.llm.routing.router import Router
+from shared.principal import AGENT_MODEL, Principal
+from shared.storage.documents import AlreadyExists, Documents, Stale
+from shared.storage.sealing import Sealer
+
+MAX_BYTES = 512 * 1024
+PUBLIC = ("name", "description", "avatar", "voice")
+# Ignored in a request, so that what was read can be sent back.
+READ_ONLY = (
+    "id",
+    "object",
+    "source",
+    "secretKeys",
+    "missingEnvVars",
+    "warnings",
+    "createdAt",
+    "updatedAt",
+)
+
+
+@dataclass(frozen=True)
+class EntityEditor:
+    entities: Entities
+    documents: Documents
+    sealer: Sealer
+    router: Router
+    toolboxes: Toolboxes
+
+    async def create(self, caller: Principal, fields: Json) -> Entity:
+        caller.check_backend("entities")
+        entity_id = fields.get("id") or f"ent_{token_hex(8)}"
+        if not (isinstance(entity_id, str) and ENTITY_ID.fullmatch(entity_id)):
+            raise InvalidRequest(
+                "id: should be up to 64 letters, digits, dots, dashes and _", field="id"
+            )
+        if not caller.may_run(entity_id):
+            raise Forbidden(f"id: this key may not use '{AGENT_MODEL}/{entity_id}'", field="id")
+        body = self._body(caller, entity_id, fields, time.time())
+        try:
+            if entity_id in self.entities.configured:
+                raise AlreadyExists("")
+            await self.documents.create(partition(caller.tenant), entity_id, body)
+        except AlreadyExists:
+            raise Conflict(f"id: there is already an entity '{entity_id}'", field="id") from None
+        return await self._saved(caller, body, fields)
+
+    async def update(
+        self, caller: Principal, entity_id: str, fields: Json, replace: bool
+    ) -> Entity:
+        """Secrets are merged by name either way, since they cannot be read back. Null removes."""
+        if fields.get("id", entity_id) != entity_id:
+            raise InvalidRequest("id: cannot be changed", field="id")
+        names = keys_of(EntityConfig)
+        while True:
+            await self._own(caller, entity_id)
+            if not (document := await self.documents.get(partition(caller.tenant), entity_id)):
+                continue
+            entity, stored = self.entities.read(document.body), FORMAT.read(document.body)
+            changed = {names.get(key) for key in fields}
+            kept = {k: v for k, v in stored["settings"].items() if not replace and k not in changed}
+            if isinstance(secrets := fields.get("secrets") or {}, dict):
+                merged = {**self.entities.secrets_of(caller.tenant, entity), **secrets}
+                secrets = {name: value for name, value in merged.items() if value not in (None, "")}
+            body = self._body(
+                caller, entity_id, kept | fields | {"secrets": secrets}, stored["created_at"]
+            )
+            try:
+                await self.documents.replace(
+                    partition(caller.tenant), entity_id, body, document.etag
+                )
+            except Stale:
+                continue
+            return await self._saved(caller, body, fields)
+
+    async def delete(self, caller: Principal, entity_id: str) -> None:
+        await self._own(caller, entity_id)
+        await self.documents.delete(partition(caller.tenant), entity_id)
+
+    def view(self, caller: Principal, entity: Entity, default: str) -> Json:
+        """Instructions are for those who may change them."""
+        shown: Json = _camel(entity.settings)
+        head = {"id": entity.id, "object": "entity", "source": "api" if entity.stored else "config"}
+        if caller.role == "user" or not (entity.stored or caller.is_root):
+            return (
+                head | {name: shown[name] for name in PUBLIC} | {"isDefault": entity.id == default}
+            )
+        del shown["secrets"]
+        times = {
+            to_camel(name): entity.stored
+            and datetime.fromtimestamp(entity.stored[name], UTC).isoformat()
+            for name in ("created_at", "updated_at")
+        }
+        warnings = [
+            f"{to_camel(name)}: {why}." for name, why in without_effect(entity.settings).items()
+        ]
+        facts = {
+            "secretKeys": entity.secret_names,
+            "missingEnvVars": entity.missing,
+            "warnings": warnings,
+        }
+        return head | shown | facts | times | {"isDefault": entity.id == default}
+
+    async def _own(self, caller: Principal, entity_id: str) -> None:
+        caller.check_backend("entities")
+        if not (await self.entities.get(caller, entity_id, "id")).stored:
+            raise Conflict(f"'{entity_id}' comes from the server's config, so is changed there.")
+
+    async def _saved(self, caller: Principal, body: Json, fields: Json) -> Entity:
+        entity = self.entities.read(body)
+        if fields.get("isDefault") or fields.get("is_default"):
+            await self.documents.upsert(
+                partition(caller.tenant), DEFAULT_POINTER, FORMAT.stamp({"id": entity.id})
+            )
+        return entity
+
+    def _body(self, caller: Principal, entity_id: str, fields: Json, created_at: float) -> Json:
+        if len(orjson.dumps(fields)) > MAX_BYTES:
+            raise TooLarge(f"An entity is limited to {MAX_BYTES} bytes.")
+        settings = read_section(
+            EntityConfig, {k: v for k, v in fields.items() if k not in READ_ONLY}
+        )
+        for model in settings.named_models().values():
+            self.router.members_for(caller, model)
+        for field, objection in self.toolboxes.objections(settings):
+            raise InvalidRequest(f"{field}: {objection}", field=field)
+        for custom in settings.custom_tools.values():
+            if not caller.may_use(name := f"pathway/{custom.pathway_name}"):
+                raise Forbidden(f"customTools: this key may not use '{name}'", field="customTools")
+            for key in {"model", "modelOverride"} & custom.definition.pathway_params.keys():
+                self.router.members_for(caller, str(custom.definition.pathway_params[key]))
+        if settings.is_default and not caller.may_use(AGENT_MODEL):
+            raise Forbidden("isDefault: takes a key that may use every entity", field="isDefault")
+        owner = f"{partition(caller.tenant)}/{entity_id}"
+        stored = {
+            "id": entity_id,
+            "settings": settings.model_dump(mode="json", exclude_unset=True, exclude={"secrets"}),
+            "sealed": settings.secrets and self.sealer.seal(settings.secrets, owner),
+            "secret_names": sorted(settings.secrets),
+            "granted_tools": caller.tools and list(caller.tools),
+            "sees_environment": caller.is_root,
+        }
+        return FORMAT.stamp(stored | {"created_at": created_at, "updated_at": time.time()})
+
+
+def _camel(value: Any) -> Any:
+    """Settings' names only. A schema's or a user's own keys stay as they are."""
+    if isinstance(value, BaseModel):
+        return {to_camel(name): _camel(field) for name, field in value}
+    if isinstance(value, dict):
+        return {key: _camel(item) for key, item in value.items()}
+    return [_camel(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,124 @@
+"""Answers from outside to what a run has asked: approvals, and the results of a client's tools."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from shared.agents.rounds import task_of
+from shared.agents.toolboxes import CONNECT, REAUTHENTICATE
+from shared.errors import Conflict, Forbidden, InvalidRequest, NotFound
+from shared.llm.conversation import Json
+from shared.principal import Principal
+from shared.runs.entries import Answered, Asked, Heartbeat
+from shared.runs.log import RunLog
+from shared.runs.runs import Runs
+from shared.runs.state import Refused
+from shared.tools.caller_servers import ACCESS
+from shared.tools.tool import ToolOutput
+from shared.validation import validate
+
+RECORDED_BEATS = 6  # For each allowed silence. More would only fill the log.
+
+
+@dataclass(frozen=True)
+class Pending:
+    runs: Runs
+    heartbeat_seconds: float
+
+    async def approve(
+        self, caller: Principal, log: RunLog, pending: str, approved: bool, reason: str
+    ) -> None:
+        if (asked := _asked(log, pending)).kind != "approval":
+            raise InvalidRequest(
+                "result: is required, as this is a call of the client's tool", field="result"
+            )
+        if asked.for_operator and caller.role != "operator":
+            raise Forbidden("Only an operator's key may answer this approval.")
+        await self.answer(
+            log, Answered(id=pending, ok=approved, text=reason, by=caller.user or caller.key)
+        )
+
+    async def submit(
+        self, caller: Principal, log: RunLog, pending: str, result: Any, success: bool
+    ) -> None:
+        if (asked := _asked(log, pending)).kind == "approval":
+            raise InvalidRequest("approved: is required, as this is an approval", field="approved")
+        fields = result
+        with suppress(orjson.JSONDecodeError):
+            fields = orjson.loads(result) if isinstance(result, str) else result
+        images = []
+        if isinstance(fields, dict) and (
+            {"screenshot", "newMcpConfig"} & fields.keys() or not success
+        ):
+            if isinstance(shot := fields.pop("screenshot", None), dict):
+                images = [f"data:{shot.get('mimeType') or 'image/png'};base64,{shot.get('base64')}"]
+            access = fields.pop("newMcpConfig", None)  # Credentials never go into the log.
+            if access and success and pending in log.state.pending:
+                await self._connect(caller, log, asked, access)
+            result = (not success and fields.get("error")) or fields
+        output = ToolOutput.read(
+            result if isinstance(result, str) else orjson.dumps(result).decode()
+        )
+        ok, by = success and not output.is_error, caller.user or caller.key
+        await self.answer(
+            log, Answered(id=pending, ok=ok, text=output.text, images=images + output.images, by=by)
+        )
+
+    async def answer(self, log: RunLog, answer: Answered) -> None:
+        """The first answer stands. Repeating it is harmless, and any other is refused."""
+        try:
+            await self.runs.tell(log, answer)
+        except Refused:
+            if not (first := log.state.answers.get(answer.id)):
+                raise
+            is_approval = log.state.asked[answer.id].kind == "approval"
+            if first.ok != answer.ok or not (is_approval or first.text == answer.text):
+                message = (
+                    "It has timed out." if first.timed_out else "It has been answered already."
+                )
+                raise Conflict(message, code="already_answered") from None
+
+    async def heartbeat(self, log: RunLog, pending: str) -> None:
+        """Silence counts only from the first one, since some clients send none."""
+        if _asked(log, pending).kind != "client_tool":
+            raise InvalidRequest("Only a client's tool has heartbeats.")
+        last, now = log.state.heartbeats.get(pending), time.time()
+        beat = Heartbeat(id=pending, until=now + self.heartbeat_seconds)
+        log.state.check(beat)
+        if not last or now > last.at + self.heartbeat_seconds / RECORDED_BEATS:
+            await self.runs.tell(log, beat)
+
+    async def _connect(self, caller: Principal, log: RunLog, asked: Asked, given: Any) -> None:
+        """New credentials are taken only for the server that was asked for, at its known URL."""
+        caller.check_backend("newMcpConfig")
+        if asked.call.name not in (CONNECT, REAUTHENTICATE):
+            raise InvalidRequest(
+                f"newMcpConfig: answers only {CONNECT} and {REAUTHENTICATE}", field="result"
+            )
+        key = orjson.loads(asked.call.arguments)["serverKey"]
+        access = validate(
+            ACCESS, given.get(key, given) if isinstance(given, dict) else given, ("newMcpConfig",)
+        )
+        offered = {offer["id"]: offer for offer in task_of(log).offered_servers}
+
+        def changed(credentials: Json) -> Json:
+            servers = credentials.get("mcp", {})
+            if access["url"] != (offered | servers).get(key, {}).get("url"):
+                raise InvalidRequest(
+                    f"newMcpConfig: should have the URL that '{key}' was offered with",
+                    field="result",
+                )
+            return credentials | {"mcp": servers | {key: access}}
+
+        await self.runs.credentials.change(log.ref, changed)
+
+
+def _asked(log: RunLog, pending: str) -> Asked:
+    if not (asked := log.state.asked.get(pending)):
+        raise NotFound(
+            f"{log.ref.id} has not asked for '{pending[:100]}'.", code="pending_not_found"
+        )
+    return asked

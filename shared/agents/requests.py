@@ -1,0 +1,192 @@
+"""From a request for an agent, in any protocol, to its run."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import orjson
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypedDict
+
+from shared.accounts.ledger import Ledger
+from shared.addresses import AddressRules
+from shared.agents.entities import Entities
+from shared.agents.sources import BY_MARKER
+from shared.agents.threads import Threads
+from shared.config import Config
+from shared.config.diagnosis import read_section
+from shared.config.tools import ToolDefinition
+from shared.config.webhooks import WebhookConfig
+from shared.errors import Conflict, InvalidRequest
+from shared.llm.conversation import Json, ModelRequest
+from shared.llm.routing.router import Router
+from shared.principal import Principal
+from shared.runs.entries import AgentTask, Created
+from shared.runs.log import RunLog
+from shared.runs.runs import Runs
+from shared.tools.caller_servers import MCP_CONFIG, OFFERS
+from shared.validation import validate
+
+MAX_CLIENT_TOOLS = 100
+SPOKEN = "Your answer will be read aloud. Keep it short, with no lists, links or formatting."
+Name = Annotated[str, Field(max_length=200)] | None
+
+
+class AgentFields(TypedDict, total=False):
+    """What any request may say besides its messages. The last four may be JSON in a string."""
+
+    thread: Name
+    title: Name
+    chatId: Name
+    reasoningEffort: Name
+    language: Name
+    aiName: Name
+    userInfo: str | None
+    citationFormat: Name
+    voiceResponse: bool | None
+    privateData: bool | None
+    webhook: Json | str | None
+    clientSideTools: list[Any] | str | None
+    mcpConfig: Json | str | None
+    mcpAvailableServers: list[Any] | str | None
+
+
+FIELDS = TypeAdapter(AgentFields)
+FIELD_NAMES = frozenset(AgentFields.__annotations__)
+
+
+@dataclass(frozen=True)
+class AgentRequest:
+    caller: Principal
+    request: ModelRequest  # Its `model` is empty unless the caller chose one.
+    entity: Any
+    entity_field: str
+    fields: Json
+
+
+@dataclass(frozen=True)
+class Starter:
+    config: Config
+    entities: Entities
+    threads: Threads
+    router: Router
+    ledger: Ledger
+    rules: AddressRules
+    runs: Runs
+
+    async def start(self, asked: AgentRequest, log: RunLog, fingerprint: str | None = None) -> None:
+        caller, request = asked.caller, asked.request
+        fields = validate(FIELDS, asked.fields)
+        if not isinstance(asked.entity, str | None):
+            raise InvalidRequest(
+                f"{asked.entity_field}: should be a valid string", field=asked.entity_field
+            )
+        thread = await self.threads.find(caller, name) if (name := fields.get("thread")) else None
+        entity_id = (
+            asked.entity or (thread and thread.entity) or await self.entities.default_for(caller)
+        )
+        entity = await self.entities.get(caller, entity_id, asked.entity_field)
+        if entity.missing:
+            names = ", ".join(entity.missing)
+            raise Conflict(
+                f"'{entity.id}' is disabled until it has {names}.", code="entity_disabled"
+            )
+        if request.model:
+            self.router.members_for(caller, request.model)
+        await self.ledger.check_budgets(caller)
+        credentials, offers = await self._credentials(caller, fields)
+        task = AgentTask(
+            entity=entity.id,
+            input=request.messages,
+            options=replace(
+                request.options,
+                reasoning_effort=request.options.reasoning_effort
+                or fields.get("reasoningEffort")
+                or None,
+            ),
+            model=request.model or None,
+            briefing=_briefing(fields),
+            client_tools=_client_tools(_parsed(fields, "clientSideTools") or []),
+            caller_tools=request.tools,
+            tool_choice=request.tool_choice,
+            offered_servers=offers,
+            is_private=bool(fields.get("privateData")),
+            is_stream=request.stream,
+            chat_id=fields.get("chatId") or "",
+        )
+        if thread:  # Clients that send the whole conversation each time would say it twice.
+            last = max((n for n, m in enumerate(task.input) if m.role == "assistant"), default=-1)
+            task.input = [m for n, m in enumerate(task.input) if n > last or m.role == "system"]
+        if not any(message.role == "user" for message in task.input):
+            raise InvalidRequest(
+                "messages: should have one from the user that is new", field="messages"
+            )
+        if name and not (fingerprint and (await log.refresh()).created):
+            opening = next(message.text for message in task.input if message.role == "user")
+            task.turn = await self.threads.claim(
+                caller, name, log.ref, entity.id, fields.get("title") or "", opening
+            )
+        created = Created(
+            workflow="agent",
+            caller=caller,
+            task=task,
+            has_credentials=bool(credentials or offers),
+            fingerprint=fingerprint,
+        )
+        await self.runs.create(log, created, credentials)
+
+    async def _credentials(self, caller: Principal, fields: AgentFields) -> tuple[Json, list[Json]]:
+        given = {
+            name: _parsed(fields, name) for name in ("mcpConfig", "mcpAvailableServers", "webhook")
+        }
+        for name in filter(given.get, given):
+            caller.check_backend(name)
+        servers = validate(MCP_CONFIG, given["mcpConfig"] or {}, ("mcpConfig",))
+        offers = validate(OFFERS, given["mcpAvailableServers"] or [], ("mcpAvailableServers",))
+        configured = {name.lower() for name in self.config.tool_servers}
+        for key in (*servers, *(offer["id"] for offer in offers)):
+            if key.lower() in configured:
+                raise InvalidRequest(
+                    f"mcpConfig: '{key}' is the name of one of this server's own", field="mcpConfig"
+                )
+        credentials: Json = {"mcp": servers} if servers else {}
+        if given["webhook"]:
+            hook = read_section(WebhookConfig, given["webhook"], ("webhook",))
+            await self.rules.check_url(hook.url)
+            credentials["webhook"] = hook.model_dump()
+        if credentials or offers:
+            self.runs.credentials.check_ready()  # Before a thread is claimed for nothing.
+        return credentials, [dict(offer) for offer in offers]
+
+
+def _parsed(fields: AgentFields, name: str) -> Any:
+    value = fields.get(name)
+    try:
+        return orjson.loads(value.strip() or "null") if isinstance(value, str) else value
+    except orjson.JSONDecodeError as error:
+        raise InvalidRequest(f"{name}: is not valid JSON: {error}", field=name) from None
+
+
+def _client_tools(given: Any) -> list[Json]:
+    if not isinstance(given, list) or len(given) > MAX_CLIENT_TOOLS:
+        message = (
+            f"clientSideTools: should be a list of at most {MAX_CLIENT_TOOLS} tool definitions"
+        )
+        raise InvalidRequest(message, field="clientSideTools")
+    # Clients keep keys of their own in these, so unknown ones pass.
+    tools = [
+        read_section(ToolDefinition, tool, ("clientSideTools", n), is_closed=False)
+        for n, tool in enumerate(given)
+    ]
+    return [tool.model_dump(exclude_unset=True) for tool in tools if tool.enabled]
+
+
+def _briefing(fields: AgentFields) -> str:
+    name, language, about = fields.get("aiName"), fields.get("language"), fields.get("userInfo")
+    sentences = (
+        name and f"In this conversation you are called {name}.",
+        language and f"Answer in {language}, unless the user writes in another language.",
+        about and f"About the user: {about}",
+        fields.get("voiceResponse") and SPOKEN,
+        fields.get("citationFormat") not in (None, "", "markdown") and BY_MARKER,
+    )
+    return "\n".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)

@@ -1,0 +1,67 @@
+"""Where an agent's work lies in its run's log."""
+
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
+
+from shared.llm.conversation import ToolCall
+from shared.runs.entries import AgentTask, ModelAnswered, ToolAnswered
+from shared.runs.log import RunLog
+
+TASK = "main"
+PENDING_ID = re.compile(r"call_([\w-]{22})_\d+_\d+", re.ASCII)
+
+
+def task_of(log: RunLog) -> AgentTask:
+    task = log.created.task
+    assert isinstance(task, AgentTask)
+    return task
+
+
+def model_step(round_number: int) -> str:
+    return f"{TASK}/{round_number}"
+
+
+def tool_step(round_number: int, call: int) -> str:
+    return f"{TASK}/{round_number}/{call}"
+
+
+def pending_id(log: RunLog, round_number: int, call: int) -> str:
+    """It names its run, as it may be all that a client sends back, in OpenAI's 40 characters."""
+    run = urlsafe_b64encode(bytes.fromhex(log.ref.id.removeprefix("run_"))).decode().rstrip("=")
+    return f"call_{run}_{round_number}_{call}"
+
+
+def run_named_by(pending: str) -> str | None:
+    found = PENDING_ID.fullmatch(pending)
+    return found and f"run_{urlsafe_b64decode(found[1] + '==').hex()}"
+
+
+def answer_of(log: RunLog, round_number: int) -> ModelAnswered | None:
+    answer = log.state.results.get(model_step(round_number))
+    return answer if isinstance(answer, ModelAnswered) else None
+
+
+def latest_round(log: RunLog) -> int:
+    """The last round that the model answered, or the first."""
+    steps = (
+        step
+        for step, result in reversed(log.state.results.items())
+        if isinstance(result, ModelAnswered)
+    )
+    return int(next(steps, model_step(1)).rpartition("/")[2])
+
+
+def calls_of(log: RunLog, round_number: int) -> list[tuple[ToolCall, ToolAnswered | None]]:
+    answer = answer_of(log, round_number)
+    calls = answer.reply.message.tool_calls if answer else []
+    results = (log.state.results.get(tool_step(round_number, n)) for n in range(len(calls)))
+    return [
+        (c, r if isinstance(r, ToolAnswered) else None) for c, r in zip(calls, results, strict=True)
+    ]
+
+
+def all_results(log: RunLog) -> Iterator[ToolAnswered | None]:
+    """One for each call, in order. The model knows the nth as tr_n."""
+    for round_number in range(1, latest_round(log) + 1):
+        yield from (result for _, result in calls_of(log, round_number))

@@ -1,0 +1,189 @@
+"""The tools of one run: its entity's, its request's, and those that the loop itself brings."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import orjson
+
+from shared.agents.entities import Entity
+from shared.agents.results import INSPECT, inspection
+from shared.agents.rounds import task_of
+from shared.config.agents import EntityConfig
+from shared.config.tools import CustomTool, ToolDefinition, strictest
+from shared.errors import NotFound
+from shared.llm.conversation import Json
+from shared.runs.credentials import Credentials
+from shared.runs.log import RunLog
+from shared.tools import web_page, web_search
+from shared.tools.caller_servers import CallerServers, has_expired
+from shared.tools.ranking import best_matches
+from shared.tools.registry import Toolbox, ToolRegistry, is_named_by
+from shared.tools.tool import Tool, ToolContext, ToolOutput, spec
+
+SEARCH, CONNECT, REAUTHENTICATE = (
+    "SearchAvailableTools",
+    "ConnectMcpServer",
+    "ReauthenticateMcpServer",
+)
+LAZY_ABOVE = 20  # With fewer tools, a search would cost more than it saves.
+FOUND_AT_ONCE = 5
+MAX_DESCRIPTION = 300
+
+
+@dataclass
+class RunTools:
+    box: Toolbox  # All that may be called.
+    shown: list[Tool]  # Those that need no search.
+    hints: list[str]  # For the system prompt.
+
+
+@dataclass(frozen=True)
+class Toolboxes:
+    registry: ToolRegistry
+    servers: CallerServers
+    credentials: Credentials
+    custom_tool: Callable[[CustomTool], Tool]  # Raises `NotFound` if its pathway is gone.
+
+    async def of_entity(self, entity: Entity) -> Toolbox:
+        settings, box = entity.settings, Toolbox()
+        for custom in settings.custom_tools.values():
+            try:
+                tool = replace(self.custom_tool(custom), is_trusted=not entity.stored)
+                box.add([tool] if custom.definition.enabled else [])
+            except NotFound as error:
+                box.warnings.append(error.message)
+        selected = await self.registry.select(settings.tools)
+        granted = entity.granted_tools
+        box.add(
+            t
+            for t in selected.tools.values()
+            if granted is None or any(is_named_by(t, p) for p in granted)
+        )
+        for pattern, rule in settings.approval.items():  # An entity can only make a rule stricter.
+            named = ((name, tool) for name, tool in box.tools.items() if is_named_by(tool, pattern))
+            box.tools |= {
+                name: replace(tool, approval=strictest(tool.approval, rule)) for name, tool in named
+            }
+        return Toolbox(box.tools, box.warnings + selected.warnings, selected.down)
+
+    async def of_run(self, log: RunLog, entity: Entity) -> RunTools:
+        task, box = task_of(log), await self.of_entity(entity)
+        for name in (web_page.NAME, web_search.NAME) if task.is_private else ():
+            box.tools.pop(name.lower(), None)
+        scoped = await self._add_request_servers(log, box)
+        catalog = list(box.tools.values())
+        for definition in map(ToolDefinition.model_validate, task.client_tools):
+            scoped.append(
+                replace(Tool.defined(definition, "write", "client_tool"), is_trusted=False)
+            )
+        scoped += [
+            Tool(described, "write", "tool_call", icon=None, is_trusted=False)
+            for described in task.caller_tools
+        ]
+        is_lazy = entity.settings.lazy_tool_search
+        is_lazy = len(catalog) > LAZY_ABOVE if is_lazy is None else is_lazy and bool(catalog)
+        if is_lazy or SEARCH.lower() in map(str.lower, entity.settings.tools):
+            scoped.insert(0, _search_among(catalog))
+        box.add([*scoped, inspection(log)])
+        shown = [*([] if is_lazy else catalog), *(t for t in scoped if box.find(t.spec.name) is t)]
+        hints = [_what_can_be_found(catalog)] if is_lazy else []
+        return RunTools(box, shown, hints)
+
+    def objections(self, settings: EntityConfig) -> Iterator[tuple[str, str]]:
+        """Fields that name what does not exist."""
+        own = [
+            SEARCH,
+            INSPECT,
+            *(c.definition.function.name for c in settings.custom_tools.values()),
+        ]
+        for index, pattern in enumerate(settings.tools):
+            if objection := self.registry.objection_to(pattern, [*own, *settings.custom_tools]):
+                yield f"tools[{index}]", objection
+        for pattern in settings.approval:
+            if objection := self.registry.objection_to(pattern, own):
+                yield "approval", objection
+        for custom in settings.custom_tools.values():
+            try:
+                self.custom_tool(custom)
+            except NotFound as error:
+                yield "customTools", error.message
+
+    async def _add_request_servers(self, log: RunLog, box: Toolbox) -> list[Tool]:
+        """Return the tools by which the client can connect the others."""
+        if not log.created.has_credentials:
+            return []
+        given = (await self.credentials.get(log.ref)).get("mcp", {})
+        live = [
+            self.servers.get(log.created.caller, key, access)
+            for key, access in given.items()
+            if not has_expired(access)
+        ]
+        await box.add_sources([(server, ["*"]) for server in live])
+        stale = sorted(given.keys() - {server.name for server in live if not server.was_refused})
+        box.down = {name: why for name, why in box.down.items() if name not in stale}
+        offers = {o["id"]: o for o in task_of(log).offered_servers if o["id"] not in given}
+        about = "; ".join(
+            f"{key}: {o.get('name') or ''} {o.get('description') or ''}".strip()
+            for key, o in offers.items()
+        )
+        asks = (
+            (
+                REAUTHENTICATE,
+                "Ask the user to sign in again to a tool server whose access has run out.",
+                stale,
+            ),
+            (
+                CONNECT,
+                f"Ask the user to connect a tool server, which gives you its tools. {about}",
+                list(offers),
+            ),
+        )
+        return [
+            Tool(
+                spec(name, description, {"serverKey": {"type": "string", "enum": keys}}),
+                "write",
+                "client_tool",
+                icon="🔌",
+            )
+            for name, description, keys in asks
+            if keys
+        ]
+
+
+def _what_can_be_found(catalog: list[Tool]) -> str:
+    servers = list(dict.fromkeys(tool.source for tool in catalog if tool.source))
+    among = f", among them those of {', '.join(servers[:30])}" if servers else ""
+    return (
+        f"You have more tools than you are shown{among}. "
+        f"Call {SEARCH} before you say that you cannot do something."
+    )
+
+
+def _search_among(catalog: list[Tool]) -> Tool:
+    described = spec(
+        SEARCH,
+        "Find tools by what they do. Those that are found can be called from then on.",
+        {"query": {"type": "string", "description": "A few words for the task."}},
+        {"server": {"type": "string", "description": "Only this server's tools."}},
+    )
+    return Tool(
+        described, "read", partial(_search, catalog), cost=1, icon="🧰", message="Looking for tools"
+    )
+
+
+async def _search(catalog: list[Tool], arguments: Json, _: ToolContext) -> ToolOutput:
+    server = (arguments.get("server") or "").lower()
+    among = [tool for tool in catalog if not server or (tool.source or "").lower() == server]
+    found = best_matches(arguments["query"][:1000], among, FOUND_AT_ONCE)
+    listed = [
+        {
+            "name": t.spec.name,
+            "description": (t.spec.description or "")[:MAX_DESCRIPTION],
+            "server": t.source,
+        }
+        for t in found
+    ]
+    message = "You can call these now." if found else "Nothing matches. Try other words."
+    text = orjson.dumps({"tools": listed, "message": message}).decode()
+    return ToolOutput(text, found=[tool.spec.name for tool in found])

@@ -1,0 +1,88 @@
+"""`sys_entity_agent`: an agent's run, as a pathway."""
+
+from dataclasses import dataclass
+
+from shared.agents.requests import FIELD_NAMES, AgentRequest, Starter
+from shared.errors import InvalidRequest
+from shared.llm.conversation import Json, Message, ModelRequest, Text
+from shared.pathways.pathway import Pathway, RunStarter
+from shared.pathways.prompt import read_history
+from shared.pathways.run import PathwayRun
+from shared.principal import Principal
+from shared.runs.answer import check_completed, settled
+from shared.runs.log import RunLog
+
+# Existing clients send these, so they are accepted, with a warning.
+WITHOUT_EFFECT: Json = {
+    "contextKey": "",
+    "aiMemorySelfModify": True,
+    "agentContext": "",
+    "agentToolsToken": "",
+    "fileAccessPlan": {"type": "array", "items": {"objType": "FileAccessTargetInput"}},
+    "researchMode": False,
+    "codeRequestId": "",
+    "skipCallbackMessage": False,
+}
+PARAMETERS = {
+    "chatHistory": [{"role": "", "content": []}],
+    "messages": [],
+    "model": None,
+    **dict.fromkeys(
+        ("entityId", "thread", "chatId", "title", "aiName", "userInfo", "reasoningEffort"), ""
+    ),
+    "language": "English",
+    "citationFormat": "markdown",
+    "voiceResponse": False,
+    "privateData": False,
+    "clientSideTools": {"type": "array"},
+    "mcpConfig": {"type": "object"},
+    "mcpAvailableServers": {"type": "array"},
+    **WITHOUT_EFFECT,
+}
+
+
+@dataclass(frozen=True)
+class EntityAgent(RunStarter):
+    starter: Starter
+
+    def pathway(self) -> Pathway:
+        description = "Asks an entity, which may use tools."
+        return Pathway(
+            description=description, input_parameters=PARAMETERS, execute=self, timeout=1800
+        )
+
+    async def start(
+        self, caller: Principal, arguments: Json, log: RunLog, fingerprint: str | None
+    ) -> list[str]:
+        name = "messages" if arguments.get("messages") else "chatHistory"
+        messages = read_history(arguments.get(name), name)
+        if (text := arguments.get("text")) and not (messages and messages[-1].text == text):
+            messages.append(Message("user", [Text(text)]))
+        if not messages:
+            raise InvalidRequest("text: is required, or else chatHistory or messages", field="text")
+        model = arguments.get("modelOverride") or arguments.get("model") or ""
+        request = ModelRequest(model, messages, stream=bool(arguments.get("stream")))
+        fields = {key: arguments[key] for key in FIELD_NAMES & arguments.keys()}
+        if fields.get("language") == PARAMETERS["language"]:
+            del fields["language"]  # It is the default, and says nothing about the user.
+        await self.starter.start(
+            AgentRequest(caller, request, arguments.get("entityId"), "entityId", fields),
+            log,
+            fingerprint,
+        )
+        unused = (
+            n
+            for n, default in WITHOUT_EFFECT.items()
+            if arguments.get(n) not in (None, [], default)
+        )
+        return [f"{name}: has no effect." for name in unused]
+
+    async def __call__(self, run: PathwayRun) -> str:
+        runs, caller = self.starter.runs, run._invocation.caller
+        log = runs.log_for(caller, None)
+        run.warnings += await self.start(caller, run.args, log, None)
+        await settled(log)
+        ended = check_completed(log)
+        run.warnings += log.state.warnings
+        run.result_data |= (ended.envelope or {}).get("resultData", {}) | {"runId": log.ref.id}
+        return ended.output or ""

@@ -1,0 +1,81 @@
+"""Secrets at rest: encrypted, with their key's id, and bound to their owner."""
+
+import os
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from functools import cached_property
+from hmac import digest
+from secrets import token_bytes, token_hex
+from typing import TYPE_CHECKING
+
+import orjson
+
+from shared.config import Config
+from shared.errors import CortexError
+from shared.storage.documents import Body
+from shared.storage.store import data_folder
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+KEY_FILE = "encryption.key"
+NONCE_BYTES = 12
+
+
+class Sealer:
+    """The first key seals. Any of them opens, so a new key can be put before the old."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def seal(self, value: Body, owner: str) -> str:
+        key_id, cipher = next(iter(self._ciphers.items()))
+        nonce = token_bytes(NONCE_BYTES)
+        sealed = nonce + cipher.encrypt(nonce, orjson.dumps(value), owner.encode())
+        return f"{key_id}:{b64encode(sealed).decode()}"
+
+    def open(self, sealed: str, owner: str) -> Body:
+        from cryptography.exceptions import InvalidTag
+
+        key_id, _, encoded = sealed.partition(":")
+        if not (cipher := self._ciphers.get(key_id)):
+            message = (
+                f"A secret was sealed with the key {key_id}, which CORTEX_ENCRYPTION_KEY lacks."
+            )
+            raise CortexError(message, code="encryption_key_missing")
+        try:
+            raw = b64decode(encoded)
+            return dict(
+                orjson.loads(cipher.decrypt(raw[:NONCE_BYTES], raw[NONCE_BYTES:], owner.encode()))
+            )
+        except (InvalidTag, ValueError):
+            raise CortexError("A stored secret is damaged.", code="secret_damaged") from None
+
+    @cached_property
+    def _ciphers(self) -> dict[str, "AESGCM"]:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        keys = [key.encode() for key in (*self._config.encryption_keys, *self._generated())]
+        if not keys:
+            message = "Secrets cannot be stored until the operator sets CORTEX_ENCRYPTION_KEY."
+            raise CortexError(message, code="encryption_key_missing")
+        return {
+            digest(key, b"id", "sha256").hex()[:8]: AESGCM(digest(key, b"seal", "sha256"))
+            for key in keys
+        }
+
+    def _generated(self) -> list[str]:
+        """Only beside SQLite: instances that share Cosmos DB share no folder."""
+        if self._config.cosmos:
+            return []
+        file = data_folder(self._config) / KEY_FILE
+        if not (file.exists() or self._config.encryption_keys):
+            draft = file.with_name(f".{token_hex(8)}")
+            with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+                stream.write(token_hex(32))
+                stream.flush()
+                os.fsync(stream.fileno())
+            with suppress(FileExistsError):  # Another process was first, and its key stands.
+                os.link(draft, file)
+            draft.unlink()
+        return [file.read_text().strip()] if file.exists() else []
