@@ -92,10 +92,8 @@ def main(folder, start):
         "pathways": {"pay": {"prompt": "Pay", "toolDefinition": TOOL}},
     }
     print(machine())
-    print(
-        f"{'First token, ms':<18}After the provider's  Added in all\n"
-        f"{'':<18}{'p50':>10}{'p90':>6}{'p50':>10}{'p90':>6}"
-    )
+    print("First token, ms   After the provider's  Added in all")
+    print(f"{'':<18}" + f"{'p50':>10}{'p90':>6}" * 2)
     with serve(folder, config) as cortex:
         print(
             f"{'cortex serve':<18}{first_tokens(provider, lambda script: on_serve(cortex, script))}"

@@ -12,3 +12,4 @@ entityConfig:
     isDefault: true
     instructions: You run a shop's help desk. Look an order up before you act on it.
     tools: [shop]
+    approval: {shop__refund: always}

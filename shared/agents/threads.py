@@ -177,6 +177,7 @@ class Threads:
         await self._log(tenant, thread.log).delete()
         await self._documents.delete(*_place(tenant, thread.id, thread.user))
         await self._unlist(tenant, thread)
+        await self._log(tenant, thread.log).delete()  # Again: a run's own end may have added to it.
 
     async def _is_taken(self, tenant: str, thread: Thread, claimant: RunRef) -> bool:
         """Whether the thread's latest turn has happened. Raises while it is happening."""

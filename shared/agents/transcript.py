@@ -13,10 +13,11 @@ from shared.agents.results import (
 from shared.agents.rounds import answer_of, calls_of, latest_round, task_of
 from shared.config.agents import EntityConfig
 from shared.llm.conversation import Content, Image, Message, Text, ToolCall, ToolResult
+from shared.llm.tokens import guess
 from shared.runs.entries import Compaction, ToolAnswered
 from shared.runs.log import RunLog
 
-CHARACTERS_PER_WINDOW_TOKEN = 0.5  # So one result takes about an eighth of the window.
+RESULT_SHARE = 1 / 8  # Of the window, for one result.
 
 
 @dataclass
@@ -38,7 +39,6 @@ class Transcript:
         return cls(blocks, _results_before=[0] * (len(blocks) + 1))
 
     def catch_up(self, log: RunLog, rounds: int, window: int, sees_images: bool) -> None:
-        room = max(PLAIN_CHARACTERS, int(window * CHARACTERS_PER_WINDOW_TOKEN))
         while self.rounds < rounds:
             self.rounds += 1
             answer = answer_of(log, self.rounds)
@@ -51,6 +51,11 @@ class Transcript:
                 calls_of(log, self.rounds), self._results_before[-1] + 1
             ):
                 assert result, "a round begins when the last one's calls are answered"
+                room = (
+                    result.length
+                    if guess(result.text) <= window * RESULT_SHARE
+                    else PLAIN_CHARACTERS
+                )
                 little = PREVIEW_CHARACTERS if result.outcome != "ok" else SHRUNK_CHARACTERS
                 whole.append(_message(call, result, as_seen(result, number, room), sees_images))
                 shrunk.append(

@@ -135,6 +135,11 @@ class Runs:
         assert log.state.ended
         await self.announce(log)
         await asyncio.gather(self._listing.record(log), self.ended.add(log.ref, log.state.ended.at))
+        if not await log.stored.exists():  # It was deleted as it ended.
+            await self._listing.remove(log)
+        await self._release(log)
+
+    async def _release(self, log: RunLog) -> None:
         if log.created.has_credentials:
             await self.credentials.delete(log.ref)
         await self.due.clear(log.ref)
@@ -154,9 +159,12 @@ class Runs:
         if not state.created or ended_at in (None, state.ended and state.ended.at):
             if state.created:
                 await self.cancel(log)
-                await self.settle(log)
+                await self.announce(log)
+                await self._release(log)
                 await self._listing.remove(log)
             await log.stored.delete()
+            if state.created:
+                await self._listing.remove(log)  # Again: the run's own end may have listed it.
             self._open.pop(log.ref, None)
         if moment := ended_at or (state.ended and state.ended.at):
             await self.ended.remove(log.ref, moment)

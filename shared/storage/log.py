@@ -56,6 +56,9 @@ class Log:
             raise CortexError(f"The blob {self._partition}/{name} is missing.")
         return data
 
+    async def exists(self) -> bool:
+        return bool(await self._store.documents.get(self._partition, _key(1)))
+
     async def delete(self) -> None:
         """The first entry goes first, so a log that is half deleted reads as empty."""
         documents = self._store.documents

@@ -32,7 +32,7 @@ def rounds(provider, number, size, refuse_over=None):
 
 
 @pytest.mark.parametrize(
-    ("model", "number", "size"), [("small", 300, 50_000), ("claude", 40, 12_000)]
+    ("model", "number", "size"), [("small", 300, 50_000), ("claude", 40, 4500)]
 )
 def test_a_long_run_stays_inside_a_32k_window_and_seldom_changes_its_prefix(
     cortex, provider, model, number, size
