@@ -107,9 +107,8 @@ def main(folder, start):
             stack.enter_context(function_app(folder, config, flags=flags, **stores))
             for flags in (["--scheduler", port], [])
         )
-        print(
-            f"{'Two instances':<18}{first_tokens(provider, lambda script: across(worker, reader, script))}"
-        )
+        times = first_tokens(provider, lambda script: across(worker, reader, script))
+        print(f"{'Two instances':<18}{times}")
     with serve(folder, config) as cortex:
         waiting_runs(provider, cortex)
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from shared.principal import AGENT_MODEL
 from shared.sse import SseReader
 
 SHOWN_CHARACTERS = 120
+RECONNECT_SECONDS = 60
 
 
 @dataclass
@@ -76,19 +78,38 @@ class Chat:
                 raise CortexError(event["error"]["message"])
             for choice in event["choices"]:
                 answer += self._print(choice.get("delta", {}).get("content") or "")
+                self._check_whole(choice.get("finish_reason"))
         raise CortexError("The answer broke off.")
 
     def _ask_agent(self, messages: list[Json]) -> str:
         run = "/v1/runs/" + self._post("/v1/runs", self.fields | {"input": messages})["id"]
         try:
-            for event in map(orjson.loads, self._events("GET", f"{run}/events")):
+            for event in self._story(run):
                 if event["type"] == "run.completed":
+                    self._check_whole(event["finish_reason"])
                     return str(event["output"])
                 self._tell(run, event)
         except KeyboardInterrupt:
             self.client.post(f"{run}/cancel")  # Leaving would not stop it.
             raise
-        raise CortexError(f"The answer broke off. See {run}.")
+        raise CortexError(f"The connection was lost, but the run goes on. See {run}.")
+
+    def _story(self, run: str) -> Iterator[Json]:
+        """The run outlives a restart of the server, so its events are followed through one."""
+        seen, until = 0, time.monotonic() + RECONNECT_SECONDS
+        while time.monotonic() < until:
+            with suppress(httpx.TransportError):
+                for data in self._events(
+                    "GET", f"{run}/events", headers={"last-event-id": str(seen)}
+                ):
+                    if (event := orjson.loads(data))["type"] != "error":
+                        yield event
+                        seen, until = seen + 1, time.monotonic() + RECONNECT_SECONDS
+            time.sleep(1)
+
+    def _check_whole(self, finish: str | None) -> None:
+        if finish in ("length", "content_filter"):
+            raise CortexError(f"The answer was cut short ({finish}).")
 
     def _tell(self, run: str, event: Json) -> None:
         match event:
@@ -110,7 +131,7 @@ class Chat:
                 self._approve(run, event["pending"])
             case {"type": "run.cancelled"}:
                 raise CortexError("The run was cancelled.")
-            case {"type": "run.failed" | "error"}:
+            case {"type": "run.failed"}:
                 raise CortexError(event["error"]["message"])
 
     def _approve(self, run: str, pending: Json) -> None:

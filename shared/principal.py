@@ -55,7 +55,7 @@ class Principal:
         return self.may_use(AGENT_MODEL, f"{AGENT_MODEL}/{entity}")
 
     def may_see_work(self, owner: str | None, entity: str | None) -> bool:
-        return self.may_see(owner) and (self.entities is None or entity in self.entities)
+        return self.may_see(owner) and (self.may_run(entity) if entity else self.entities is None)
 
     def check_backend(self, what: str) -> None:
         if self.role == "user":

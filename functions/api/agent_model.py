@@ -6,10 +6,12 @@ from functions.api.call import Call
 from shared.agents.continuing import continue_run
 from shared.agents.requests import FIELD_NAMES, AgentRequest
 from shared.errors import InvalidRequest
-from shared.llm.conversation import ModelRequest
+from shared.llm.conversation import ModelRequest, Text
 from shared.llm.providers.provider import Batches
 from shared.principal import AGENT_MODEL
 from shared.runs.answer import run_as_answer
+
+USER_FIELDS = ("metadata", "safety_identifier")  # Where other protocols name the user.
 
 
 def is_agent(model: str) -> bool:
@@ -21,11 +23,10 @@ async def ask_agent(call: Call, request: ModelRequest, dropped: list[str]) -> Ba
     agents, body, extras = call.services.agents, request.wire.body, request.wire.untranslated
     for name in request.wire.essential:
         raise InvalidRequest(f"{name}: is not supported by cortex-agent", field=name)
-    dropped += [name for name in extras if name not in FIELD_NAMES and name != "entityId"]
-    if continued := await continue_run(agents.pending, call.principal, request):
-        log, after = continued
-        call.name_run(log)
-        return run_as_answer(log, request.stream, after)
+    dropped += [name for name in extras if name not in (*FIELD_NAMES, "entityId", *USER_FIELDS)]
+    metadata = body.get("metadata")
+    user = body.get("safety_identifier") or (isinstance(metadata, dict) and metadata.get("user_id"))
+    call.principal = call.principal if call.principal.user else call.principal.acting_for(user)
     named = request.model.partition("/")[2]
     if named and body.get("entityId") not in (None, "", named):
         raise InvalidRequest(
@@ -33,6 +34,14 @@ async def ask_agent(call: Call, request: ModelRequest, dropped: list[str]) -> Ba
         )
     fields = {name: body[name] for name in FIELD_NAMES & body.keys()}
     entity, field = (named, "model") if named else (body.get("entityId"), "entityId")
+    if continued := await continue_run(agents.pending, call.principal, request, entity):
+        dropped += sorted(fields.keys() - {"thread"})  # The run keeps those that it began with.
+        if request.messages[-1].role == "user" and not all(
+            isinstance(p, Text) for p in request.messages[-1].parts
+        ):
+            dropped.append("attachments")
+        call.name_run(continued[0])
+        return run_as_answer(continued[0], request.stream, continued[1])
     asked = AgentRequest(call.principal, replace(request, model=""), entity, field, fields)
     with call.new_run(body) as (log, fingerprint):
         await agents.starter.start(asked, log, fingerprint)

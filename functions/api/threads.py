@@ -30,7 +30,11 @@ async def get_thread(call: Call) -> Response:
 
 @route("DELETE", "/v1/threads/{id}")
 async def delete_thread(call: Call) -> Response:
-    await call.services.agents.threads.delete(call.principal.tenant, thread := await _thread(call))
+    if (thread := await _thread(call)).user != (
+        call.principal.user or call.query("user").get("user")
+    ):
+        raise InvalidRequest("user: is required to delete a user's thread", field="user")
+    await call.services.agents.threads.delete(call.principal.tenant, thread)
     return JsonResponse({"id": thread.id, "object": "thread", "deleted": True})
 
 

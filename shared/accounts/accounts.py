@@ -25,7 +25,7 @@ class Accounts:
     def __init__(self, config: Config, documents: Documents) -> None:
         self.budgets = Budgets(documents)
         self.keys = Keys(documents, self.budgets)
-        self.tokens = Tokens(documents, self.keys)
+        self.tokens = Tokens(documents, self.keys, config.api_keys)
         self.ledger = Ledger(documents, self.budgets, Prices(config))
         self._documents = documents
 

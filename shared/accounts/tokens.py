@@ -21,7 +21,8 @@ CACHE_SECONDS = 300  # A token never changes.
 
 
 class Tokens:
-    def __init__(self, documents: Documents, keys: Keys) -> None:
+    def __init__(self, documents: Documents, keys: Keys, root_keys: list[str]) -> None:
+        self._root_keys = root_keys
         self._documents = documents
         self._keys = keys
         self._cached = Cached[str, Json | None](self._read, CACHE_SECONDS, CACHE_SECONDS)
@@ -33,7 +34,14 @@ class Tokens:
             "entities": entities,
             "expires_at": int(time.time() + seconds),
         }
-        body = FORMAT.stamp(grant | {"tenant": minter.tenant, "key": minter.key})
+        body = FORMAT.stamp(
+            grant
+            | {
+                "tenant": minter.tenant,
+                "key": minter.key,
+                "roots": [] if minter.key else self._proofs(token),
+            }
+        )
         await self._documents.create(*_place(_hash(token)), body, ttl=seconds + CACHE_SECONDS)
         return {"token": token, **grant}
 
@@ -42,6 +50,8 @@ class Tokens:
             raise Unauthorized("The token is not valid.")
         if grant["expires_at"] <= time.time():
             raise Unauthorized("The token has expired.", code="token_expired")
+        if not set(grant["roots"]) <= set(self._proofs(given)):
+            raise Unauthorized("The key that made the token has been withdrawn.")
         # It lives on its minter's key: that pays for it, limits its rate, and ends it if revoked.
         minter = (
             await self._keys.principal(grant["key"], counts)
@@ -50,6 +60,10 @@ class Tokens:
         )
         entities = tuple(entity for entity in grant["entities"] if minter.may_run(entity))
         return replace(minter, role="user", user=grant["user"], models=(), entities=entities)
+
+    def _proofs(self, token: str) -> list[str]:
+        """Of the config's keys. Without the token, they say nothing about them."""
+        return [_hash(token + key) for key in self._root_keys]
 
     async def _read(self, digest: str) -> Json | None:
         document = await self._documents.get(*_place(digest))

@@ -1,7 +1,9 @@
 """The agent loop's second step: one tool call, from its checks to its recorded result."""
 
 import asyncio
+import json
 import logging
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +17,7 @@ from shared.agents.rounds import answer_of, calls_of, pending_id, task_of, tool_
 from shared.agents.toolboxes import Toolboxes
 from shared.errors import NotFound, Unavailable
 from shared.llm.conversation import Json, ToolCall
-from shared.redaction import Redactor
+from shared.redaction import masked
 from shared.runs.entries import Answered, Asked, Outcome, Shown, ToolAnswered
 from shared.runs.log import RunLog
 from shared.runs.runs import Runs
@@ -27,6 +29,7 @@ from shared.tools.tool import NoAnswer, Tool, ToolContext, ToolFailed, ToolOutpu
 from shared.validation import did_you_mean, dotted
 
 logger = logging.getLogger("cortex.tools")
+LONG_NUMBER = re.compile(r"\d{19}")  # Beyond 64 bits it would be rounded.
 MAX_DEFERRALS = 5
 CLIENT_SECONDS, FEWEST_CLIENT_SECONDS, MOST_CLIENT_SECONDS = 300, 10, 900
 CALLER_SECONDS = 3600  # After that, its results begin a new run.
@@ -98,6 +101,10 @@ class ToolCalls:
         elif answer and not answer.ok:
             reason = f" The reason given: {answer.text}" if answer.text else ""
             output = ToolOutput(f"The call was denied, and was not made.{reason}", is_error=True)
+        elif answer and call.tool and call.tool.approval == "operator" and not answer.by_operator:
+            output = ToolOutput(
+                "The call was not made: it now takes an operator's approval.", is_error=True
+            )
         elif problem := _problem_with(call):
             output = ToolOutput(problem, is_error=True)
         else:
@@ -187,7 +194,7 @@ class ToolCalls:
         assert tool
         assert callable(tool.call)
         secrets = self.entities.secrets_of(caller.tenant, call.entity)
-        redact = Redactor(None, secrets.values())
+        redact = partial(masked, secrets=secrets.values())
         try:
             async with asyncio.timeout(tool.timeout):
                 output = await tool.call(call.arguments, ToolContext(caller, secrets))
@@ -234,6 +241,8 @@ def _problem_with(call: _Call) -> str | None:
         return f"The tool was not called: its arguments are not valid JSON ({error})."
     if not isinstance(arguments, dict):
         return "The tool was not called: its arguments must be a JSON object."
+    if LONG_NUMBER.search(call.made.arguments) and json.loads(call.made.arguments) != arguments:
+        return "The tool was not called: a number in its arguments is too long. Send it as text."
     call.arguments = arguments
     if found := violation(call.tool.spec.parameters, arguments, call.tool.is_trusted):
         return f"The tool was not called: {dotted(found[0]) or 'its arguments'}: {found[1]}."

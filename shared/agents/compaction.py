@@ -11,7 +11,7 @@ from functools import lru_cache
 import orjson
 
 from shared.agents.results import SHRUNK_CHARACTERS
-from shared.llm.conversation import Message, ModelRequest, Text, ToolResult
+from shared.llm.conversation import Image, Message, ModelRequest, Text, ToolResult
 from shared.llm.estimate import measure
 from shared.llm.tokens import guess
 from shared.runs.entries import Compaction
@@ -123,3 +123,11 @@ def with_text_cut(result: ToolResult, length: int) -> Message:
     if len(text) > length:
         text = f"{text[:length]}\n[The rest was left out. Call the tool again if you need it.]"
     return Message("tool", [replace(result, content=[Text(text or "[Left out.]")])])
+
+
+def without_images(message: Message) -> Message:
+    if message.role != "tool" or not isinstance(result := message.parts[0], ToolResult):
+        return message
+    refused = Text("[The model's provider refused an image here.]")
+    content = [refused if isinstance(part, Image) else part for part in result.content]
+    return replace(message, parts=[replace(result, content=[*content])])

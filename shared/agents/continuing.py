@@ -5,12 +5,12 @@ from shared.agents.rounds import run_named_by, task_of
 from shared.errors import InvalidRequest, NotFound
 from shared.llm.conversation import Image, Message, ModelRequest, Text, ToolResult
 from shared.principal import Principal
-from shared.runs.entries import Answered, MessageReceived
+from shared.runs.entries import Answered, MessageReceived, Revised
 from shared.runs.log import RunLog
 
 
 async def continue_run(
-    pending: Pending, caller: Principal, request: ModelRequest
+    pending: Pending, caller: Principal, request: ModelRequest, entity: object
 ) -> tuple[RunLog, int] | None:
     """The run, and the entry after which its answer goes on.
 
@@ -29,19 +29,27 @@ async def continue_run(
     state = log.state
     if any(a.id not in state.asked or state.asked[a.id].kind != "tool_call" for a in answers):
         return None
+    if entity not in (None, "", task_of(log).entity):
+        message = f"model: these results are for the entity '{task_of(log).entity}'"
+        raise InvalidRequest(message, field="model")
     after = max(state.asked_in_entry[answer.id] for answer in answers)
     if all(answer.id in state.answers for answer in answers):
         is_retry = all(state.answers[answer.id].text == answer.text for answer in answers)
         return (log, after) if is_retry and state.status not in ("failed", "cancelled") else None
-    task = task_of(log)
-    has_changed = request.tools != task.caller_tools or _rules(request.messages) != _rules(
-        task.input
-    )
-    if state.ended or (has_changed and not task.turn):  # As when an agent hands over to another.
-        await pending.runs.cancel(log)
+    if state.ended:
         return None
     for missing in state.pending.keys() - {answer.id for answer in answers}:
         raise InvalidRequest(f"messages: has no result for the call {missing}", field="messages")
+    # A new run would know nothing of what this one's own tools have done, and do it again.
+    task, system = task_of(log), _system(request.messages)
+    if (system, request.tools, request.options) != (
+        _system(task.input),
+        task.caller_tools,
+        task.options,
+    ):
+        await log.append(
+            Revised(system=system, caller_tools=request.tools, options=request.options)
+        )
     for text in (message.text for message in news if message.role == "user" and message.text):
         await pending.runs.tell(log, MessageReceived(text=text))
     for answer in answers:
@@ -55,5 +63,5 @@ def _answer(result: ToolResult) -> Answered:
     return Answered(id=result.call_id, ok=not result.is_error, text=text, images=images)
 
 
-def _rules(messages: list[Message]) -> list[str]:
-    return [message.text for message in messages if message.role == "system"]
+def _system(messages: list[Message]) -> list[Message]:
+    return [message for message in messages if message.role == "system"]

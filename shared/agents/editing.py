@@ -162,7 +162,9 @@ class EntityEditor:
             "settings": settings.model_dump(mode="json", exclude_unset=True, exclude={"secrets"}),
             "sealed": settings.secrets and self.sealer.seal(settings.secrets, owner),
             "secret_names": sorted(settings.secrets),
-            "granted_tools": caller.tools and list(caller.tools),
+            "grants": [
+                None if grant is None else list(grant) for grant in (caller.models, caller.tools)
+            ],
             "sees_environment": caller.is_root,
         }
         return FORMAT.stamp(stored | {"created_at": created_at, "updated_at": time.time()})

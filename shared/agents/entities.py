@@ -28,9 +28,12 @@ class Entity:
     stored: Json | None = None
 
     @property
-    def granted_tools(self) -> list[str] | None:
-        """What its creator's key allowed."""
-        return self.stored["granted_tools"] if self.stored else None
+    def creator(self) -> Principal | None:
+        """What the key that saved it allowed."""
+        if not self.stored:
+            return None
+        models, tools = (None if grant is None else tuple(grant) for grant in self.stored["grants"])
+        return Principal("", "service", models=models, tools=tools)
 
     @property
     def secret_names(self) -> list[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from shared.agents.calls import entity_of
-from shared.agents.compaction import fitted, tokens_in
+from shared.agents.compaction import fitted, tokens_in, without_images
 from shared.agents.entities import Entities, Entity
 from shared.agents.results import INSPECT
 from shared.agents.rounds import answer_of, calls_of, model_step, task_of
@@ -140,14 +140,11 @@ class AgentLoop:
                 reply = await self.steps.listen(attempt, self.router.answer(request, receipt))
                 break
             except ModelError as error:
-                if not (
-                    refits_left
-                    and error.status in (400, 413)
-                    and TOO_LONG.search(f"{error.code} {error}")
-                ):
+                if not (refits_left and error.status in (400, 413)):
                     raise
-                refused = request
-                request, cut = prompt(replace(cut, window=tokens_in(request)))
+                refused, is_too_long = request, TOO_LONG.search(f"{error.code} {error}")
+                smaller = replace(cut, window=tokens_in(request))
+                request, cut = prompt(smaller if is_too_long else replace(cut, without_images=True))
                 if request == refused:
                     raise
         said = reply.message
@@ -190,6 +187,8 @@ class AgentLoop:
         if request.tools and choice and (round_number == 1 or choice.mode == "none"):
             request.tool_choice = choice  # Forced in every round, a call would never end.
         request.messages += transcript.messages(blocks, cut)
+        if cut.without_images:
+            request.messages = [without_images(message) for message in request.messages]
         if any(member.config.protocol == "anthropic-messages" for member in members):
             _mark_for_caching(request)
         return request, cut

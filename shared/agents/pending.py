@@ -38,7 +38,14 @@ class Pending:
         if asked.for_operator and caller.role != "operator":
             raise Forbidden("Only an operator's key may answer this approval.")
         await self.answer(
-            log, Answered(id=pending, ok=approved, text=reason, by=caller.user or caller.key)
+            log,
+            Answered(
+                id=pending,
+                ok=approved,
+                text=reason,
+                by=caller.user or caller.key,
+                by_operator=caller.role == "operator",
+            ),
         )
 
     async def submit(
@@ -54,6 +61,8 @@ class Pending:
             {"screenshot", "newMcpConfig"} & fields.keys() or not success
         ):
             if isinstance(shot := fields.pop("screenshot", None), dict):
+                if not isinstance(shot.get("base64"), str):
+                    raise InvalidRequest("result.screenshot.base64: is required", field="result")
                 images = [f"data:{shot.get('mimeType') or 'image/png'};base64,{shot.get('base64')}"]
             access = fields.pop("newMcpConfig", None)  # Credentials never go into the log.
             if access and success and pending in log.state.pending:

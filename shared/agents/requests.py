@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import orjson
-from pydantic import Field, TypeAdapter
+from pydantic import AfterValidator, Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from shared.accounts.ledger import Ledger
@@ -31,10 +31,16 @@ SPOKEN = "Your answer will be read aloud. Keep it short, with no lists, links or
 Name = Annotated[str, Field(max_length=200)] | None
 
 
+def _fits_a_path(name: str) -> str:
+    if "/" in name or name in (".", ".."):
+        raise ValueError("should have no slash, as it becomes part of a URL")
+    return name
+
+
 class AgentFields(TypedDict, total=False):
     """What any request may say besides its messages. The last four may be JSON in a string."""
 
-    thread: Name
+    thread: Annotated[str, Field(max_length=200), AfterValidator(_fits_a_path)] | None
     title: Name
     chatId: Name
     reasoningEffort: Name
@@ -117,6 +123,9 @@ class Starter:
             last = max((n for n, m in enumerate(task.input) if m.role == "assistant"), default=-1)
             task.input = [m for n, m in enumerate(task.input) if n > last or m.role == "system"]
         if not any(message.role == "user" for message in task.input):
+            if any(message.role == "tool" for message in task.input):
+                message = "The run that made these calls has ended. Send the thread a new message."
+                raise Conflict(message, code="run_ended")
             raise InvalidRequest(
                 "messages: should have one from the user that is new", field="messages"
             )
@@ -133,6 +142,7 @@ class Starter:
             fingerprint=fingerprint,
         )
         await self.runs.create(log, created, credentials)
+        await self.runs.get(caller, log.ref.id)  # A repeat may come with a narrower key.
 
     async def _credentials(self, caller: Principal, fields: AgentFields) -> tuple[Json, list[Json]]:
         given = {
@@ -177,6 +187,11 @@ def _client_tools(given: Any) -> list[Json]:
         read_section(ToolDefinition, tool, ("clientSideTools", n), is_closed=False)
         for n, tool in enumerate(given)
     ]
+    if any(tool.approval != "never" for tool in tools):
+        message = (
+            "clientSideTools: take no `approval`, since the client decides whether to run them"
+        )
+        raise InvalidRequest(message, field="clientSideTools")
     return [tool.model_dump(exclude_unset=True) for tool in tools if tool.enabled]
 
 

@@ -3,6 +3,7 @@
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shared.llm.conversation import ToolCall
 from shared.runs.entries import AgentTask, ModelAnswered, ToolAnswered
@@ -15,7 +16,10 @@ PENDING_ID = re.compile(r"call_([\w-]{22})_\d+_\d+", re.ASCII)
 def task_of(log: RunLog) -> AgentTask:
     task = log.created.task
     assert isinstance(task, AgentTask)
-    return task
+    if not (revised := log.state.revised):
+        return task
+    given = [*revised.system, *(message for message in task.input if message.role != "system")]
+    return replace(task, input=given, caller_tools=revised.caller_tools, options=revised.options)
 
 
 def model_step(round_number: int) -> str:

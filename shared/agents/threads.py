@@ -7,6 +7,7 @@ from secrets import token_hex
 
 from pydantic import TypeAdapter
 
+from shared.agents.rounds import answer_of
 from shared.agents.transcript import turn_of
 from shared.errors import Conflict, NotFound
 from shared.llm.conversation import Json, Message
@@ -113,6 +114,8 @@ class Threads:
             )
         except (AlreadyExists, Stale):
             await self._unlist(caller.tenant, thread)
+            if (winner := await self.find(caller, thread_id)) and winner.run == run.id:
+                return ThreadTurn(thread_id, winner.log, winner.turn)  # A repeat of this request.
             raise _busy("another request's run") from None
         if earlier:
             await self._unlist(caller.tenant, earlier)
@@ -133,7 +136,12 @@ class Threads:
             if turn.number > 1
             else []
         )
-        return [message for kept in turns for message in MESSAGES.validate_python(kept["messages"])]
+        return [
+            message
+            for kept in turns
+            if kept["is_replayed"]
+            for message in MESSAGES.validate_python(kept["messages"])
+        ]
 
     async def turn(self, tenant: str, thread: Thread, number: int) -> tuple[Json, list[Message]]:
         """The latest one is read from its run while that is at work."""
@@ -204,7 +212,14 @@ class Threads:
 
 def _turn(log: RunLog) -> Json:
     messages = MESSAGES.dump_python(turn_of(log), mode="json")
-    return {"run": log.ref.id, "at": log.created.at, "messages": messages}
+    # Input that the model never took may be why it failed, and would fail every later turn.
+    is_replayed = log.state.status != "failed" or answer_of(log, 1) is not None
+    return {
+        "run": log.ref.id,
+        "at": log.created.at,
+        "messages": messages,
+        "is_replayed": is_replayed,
+    }
 
 
 def _digest(name: str | None) -> str:

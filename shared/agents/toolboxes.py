@@ -54,25 +54,16 @@ class Toolboxes:
             except NotFound as error:
                 box.warnings.append(error.message)
         selected = await self.registry.select(settings.tools)
-        granted = entity.granted_tools
-        box.add(
-            t
-            for t in selected.tools.values()
-            if granted is None or any(is_named_by(t, p) for p in granted)
-        )
-        for pattern, rule in settings.approval.items():  # An entity can only make a rule stricter.
-            named = ((name, tool) for name, tool in box.tools.items() if is_named_by(tool, pattern))
-            box.tools |= {
-                name: replace(tool, approval=strictest(tool.approval, rule)) for name, tool in named
-            }
-        return Toolbox(box.tools, box.warnings + selected.warnings, selected.down)
+        box.add(selected.tools.values())
+        granted = {name: tool for name, tool in box.tools.items() if _is_granted(entity, tool)}
+        return Toolbox(granted, box.warnings + selected.warnings, selected.down)
 
     async def of_run(self, log: RunLog, entity: Entity) -> RunTools:
         task, box = task_of(log), await self.of_entity(entity)
         for name in (web_page.NAME, web_search.NAME) if task.is_private else ():
             box.tools.pop(name.lower(), None)
         scoped = await self._add_request_servers(log, box)
-        catalog = list(box.tools.values())
+        _apply_rules(entity.settings, box)
         for definition in map(ToolDefinition.model_validate, task.client_tools):
             scoped.append(
                 replace(Tool.defined(definition, "write", "client_tool"), is_trusted=False)
@@ -81,7 +72,9 @@ class Toolboxes:
             Tool(described, "write", "tool_call", icon=None, is_trusted=False)
             for described in task.caller_tools
         ]
-        is_lazy = entity.settings.lazy_tool_search
+        for tool in scoped:  # The caller's own tool is the one that it means.
+            box.tools.pop(tool.spec.name.lower(), None)
+        catalog, is_lazy = list(box.tools.values()), entity.settings.lazy_tool_search
         is_lazy = len(catalog) > LAZY_ABOVE if is_lazy is None else is_lazy and bool(catalog)
         if is_lazy or SEARCH.lower() in map(str.lower, entity.settings.tools):
             scoped.insert(0, _search_among(catalog))
@@ -149,6 +142,34 @@ class Toolboxes:
             for name, description, keys in asks
             if keys
         ]
+
+
+def _is_granted(entity: Entity, tool: Tool) -> bool:
+    """By the key that saved the entity. A pathway needs its grant, however it is reached."""
+    if not (creator := entity.creator):
+        return True
+    names = tool.granted_as or (tool.spec.name,)
+    named = (
+        is_named_by(replace(tool, spec=replace(tool.spec, name=n)), p)
+        for n in names
+        for p in creator.tools or ()
+    )
+    return (creator.tools is None or any(named)) and (
+        not tool.pathway or creator.may_use(f"pathway/{tool.pathway}")
+    )
+
+
+def _apply_rules(settings: EntityConfig, box: Toolbox) -> None:
+    """An entity can only make a rule stricter."""
+    for pattern, rule in settings.approval.items():
+        named = {name: tool for name, tool in box.tools.items() if is_named_by(tool, pattern)}
+        box.tools |= {
+            name: replace(t, approval=strictest(t.approval, rule)) for name, t in named.items()
+        }
+        if not (named or box.down or pattern == "*"):
+            box.warnings.append(
+                f"The approval rule '{pattern}' matches none of the entity's tools."
+            )
 
 
 def _what_can_be_found(catalog: list[Tool]) -> str:

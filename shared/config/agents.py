@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from shared.config.section import CommaList, HeaderValue, HttpUrl, Mistake, Section, Text
-from shared.config.tools import DEFAULT_TOOL_COST, Approval, CustomTool
+from shared.config.tools import DEFAULT_TOOL_COST, Approval, CustomTool, Guarded
 from shared.validation import nearest
 
 DEFAULT_MAX_ROUNDS, DEFAULT_TOOL_BUDGET = 75, 500
@@ -33,7 +33,7 @@ class Resource(Section):
         return {"url" if is_url else "content": data} if isinstance(data, str) else data
 
 
-class EntityConfig(Section):
+class EntityConfig(Guarded):
     name: str | None = None
     description: str | None = None
     instructions: str | None = Field(
@@ -135,7 +135,7 @@ class ServerTool(Section):
     approval: Approval
 
 
-class ToolServerConfig(Section):
+class ToolServerConfig(Guarded):
     transport: Literal["stdio", "sse", "streamable_http"] = "sse"
     description: str | None = None
     url: HttpUrl | None = None
@@ -150,8 +150,12 @@ class ToolServerConfig(Section):
     approval: Approval = "never"
     tools: dict[str, ServerTool] = {}  # Exceptions to the rule above, by name.
 
-    def approval_of(self, tool: str) -> Approval:
-        own = (t for name, t in self.tools.items() if fnmatchcase(tool.lower(), name.lower()))
+    def approval_of(self, *names: str) -> Approval:
+        own = (
+            t
+            for p, t in self.tools.items()
+            if any(fnmatchcase(n.lower(), p.lower()) for n in names)
+        )
         return next(own, self).approval
 
     @model_validator(mode="before")

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, mode
 
 from shared.config.section import HeaderValue, HttpUrl, Mistake, Section
 from shared.schemas import flaw
+from shared.validation import nearest
 
 # From the laxest to the strictest. `operator` is `always`, by an operator's key.
 APPROVALS = ("never", "always", "operator")
@@ -18,6 +19,22 @@ DEFAULT_TOOL_COST = 10
 
 def strictest(*rules: Approval) -> Approval:
     return max(rules, key=APPROVALS.index)
+
+
+class Guarded(Section):
+    """A section with an `approval`. Were that misspelt, tools would run unasked."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _approval_is_spelt_right(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key != "approval" and (
+                "approv" in str(key).lower() or nearest("approval", [str(key)])
+            ):
+                raise Mistake(
+                    (key,), "is not a setting, so no one would be asked. Write `approval`"
+                )
+        return data
 
 
 class FunctionDefinition(Section):
@@ -33,7 +50,7 @@ class FunctionDefinition(Section):
         return self
 
 
-class ToolDefinition(Section):
+class ToolDefinition(Guarded):
     """OpenAI's shape, with some settings beside it."""
 
     type: Literal["function"] = "function"
@@ -47,6 +64,15 @@ class ToolDefinition(Section):
     default_user_message: str | None = None
     silent: bool = False
     allow_result_compaction: bool = True
+
+    @model_validator(mode="after")
+    def _fixes_nothing_that_it_asks_for(self) -> Self:
+        # Whoever approves a call must see the value that the tool gets.
+        for name in (
+            self.pathway_params.keys() & (self.function.parameters.get("properties") or {}).keys()
+        ):
+            raise Mistake(("pathway_params", name), "is also one of the function's parameters")
+        return self
 
 
 class CustomTool(Section):

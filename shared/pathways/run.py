@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,7 @@ from shared.pathways.parameters import defaults
 from shared.pathways.pathway import Pathway, PathwayError, RunStarter
 from shared.pathways.prompt import Prompt, Prompts, strings_in
 from shared.pathways.templates import Renderer, as_text
+from shared.redaction import masked
 
 logger = logging.getLogger("cortex.pathways")
 PROMPTS: TypeAdapter[list[Prompt]] = TypeAdapter(Prompts)
@@ -149,24 +151,22 @@ class PathwayRun:
     async def _result(self, parent: Any = None, info: Any = None) -> Any:
         pathway = self.pathway
         if resolver := pathway.root_resolver or pathway.resolver:
-            return await run_code(pathway, resolver, parent, self.args, self, info)
+            return await run_code(self, resolver, parent, self.args, self, info)
         if pathway.execute:
-            said = await run_code(pathway, pathway.execute, self)
+            said = await run_code(self, pathway.execute, self)
         else:
             said = await self.prompts(stream=True)
         while pathway.tool_callback and (
             calls := [c for r in self._replies for c in r.message.tool_calls]
         ):
             self._replies = []
-            said = await run_code(
-                pathway, pathway.tool_callback, self, list(map(write_call, calls))
-            )
+            said = await run_code(self, pathway.tool_callback, self, list(map(write_call, calls)))
         return await self._parsed(said) if isinstance(said, str) else said
 
     async def _parsed(self, said: str) -> Any:
         pathway = self.pathway
         if pathway.parser:
-            return await run_code(pathway, pathway.parser, said)
+            return await run_code(self, pathway.parser, said)
         if not (pathway.is_list or pathway.is_json):
             return said
         # Each chunk's answer has a form of its own, so they are read apart and then merged.
@@ -218,7 +218,7 @@ class PathwayRun:
         )
 
 
-async def run_code(pathway: Pathway, function: Callable[..., Any], *arguments: Any) -> Any:
+async def run_code(run: PathwayRun, function: Callable[..., Any], *arguments: Any) -> Any:
     """A plain function gets a thread, as it may block. What it raises is for the log alone."""
     try:
         if inspect.iscoroutinefunction(function) or isinstance(function, RunStarter):
@@ -230,7 +230,8 @@ async def run_code(pathway: Pathway, function: Callable[..., Any], *arguments: A
     except (Exception, SystemExit) as error:
         if isinstance(error, ExceptionGroup) and (ours := error.subgroup(CortexError)):
             raise ours.exceptions[0] from None
-        logger.exception("The pathway '%s' failed.", pathway.name)
+        pathway, trace = run.pathway, masked(traceback.format_exc(), run.secrets.values())
+        logger.error("The pathway '%s' failed.\n%s", pathway.name, trace.rstrip())
         message = f"The pathway '{pathway.name}' failed ({type(error).__name__})."
         raise CortexError(
             f"{message} The server's log has the cause.", code="pathway_failed"

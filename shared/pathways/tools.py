@@ -36,11 +36,16 @@ class PathwayTools:
         rules = (
             definition.approval for definition in (custom.definition, *pathway.tool_definition)
         )
-        return replace(self._tool(pathway, custom.definition), approval=strictest(*rules))
+        return replace(
+            self._tool(pathway, custom.definition),
+            approval=strictest(*rules),
+            granted_as=(pathway.name, *(d.function.name for d in pathway.tool_definition)),
+        )
 
     def _tool(self, pathway: Pathway, definition: ToolDefinition) -> Tool:
         call = partial(self._call, pathway, definition)
-        return Tool.defined(definition, self._catalog.effect_of(pathway), call)
+        tool = Tool.defined(definition, self._catalog.effect_of(pathway), call)
+        return replace(tool, pathway=pathway.name)
 
     async def _call(
         self, pathway: Pathway, definition: ToolDefinition, given: Json, context: ToolContext

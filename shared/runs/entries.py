@@ -79,7 +79,9 @@ class AgentTask:
 
 @dataclass(slots=True, kw_only=True)
 class WebhookTask:
-    event: Json
+    """Its body is sealed with its address, so that none of a run's words outlast the delivery."""
+
+    about: str
     is_guarded: bool
     type: Literal["webhook"] = "webhook"
 
@@ -161,6 +163,7 @@ class Compaction:
     shrunk: int = 0
     dropped: int = 0
     window: int | None = None  # What the provider was found to take, if less than expected.
+    without_images: bool = False  # It refused one that a tool returned.
 
 
 @dataclass(slots=True, kw_only=True)
@@ -245,6 +248,7 @@ class Answered(Stamped):
     text: str = ""
     images: list[str] = field(default_factory=list)
     by: str | None = None  # A user or a key.
+    by_operator: bool = False
     timed_out: bool = False
     type: Literal["answered"] = "answered"
 
@@ -253,6 +257,16 @@ class Answered(Stamped):
 class MessageReceived(Stamped):
     text: str
     type: Literal["message_received"] = "message_received"
+
+
+@dataclass(slots=True, kw_only=True)
+class Revised(Stamped):
+    """The caller has come back with other tools, instructions or options."""
+
+    system: list[Message]
+    caller_tools: list[ToolSpec]
+    options: Options
+    type: Literal["revised"] = "revised"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -288,6 +302,7 @@ Entry = (
     | Heartbeat
     | Answered
     | MessageReceived
+    | Revised
     | Warned
     | Ended
 )

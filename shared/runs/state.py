@@ -22,6 +22,7 @@ from shared.runs.entries import (
     ModelFailed,
     OfStep,
     PendingKind,
+    Revised,
     StepClaimed,
     StepDeferred,
     StepResult,
@@ -87,6 +88,7 @@ class RunState:
     points: int = 0
     dollars: float = 0
     inbox: list[str] = field(default_factory=list)
+    revised: Revised | None = None
     heard: int = 0
     warnings: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
@@ -179,6 +181,8 @@ class RunState:
                     claim.until = 0
             case MessageReceived():
                 self.inbox.append(entry.text)
+            case Revised():
+                self.revised = entry
             case Warned():
                 self.warnings.append(entry.message)
             case Ended():

@@ -22,6 +22,7 @@ from shared.runs.entries import (
     MessageReceived,
     ModelAnswered,
     ModelFailed,
+    Revised,
     StepClaimed,
     StepDeferred,
     StepResult,
@@ -69,6 +70,8 @@ def event_view(entry: Entry) -> Json:
         case Answered():
             answer = {"ok": entry.ok, "by": entry.by, "timed_out": entry.timed_out}
             view = {"type": "pending.answered", "pending_id": entry.id, **answer}
+        case Revised():
+            view = {"type": "run.revised"}
         case Warned():
             view = {"type": "run.warning", "message": entry.message}
         case Ended():

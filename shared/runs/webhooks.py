@@ -26,6 +26,7 @@ from shared.runs.views import run_view
 logger = logging.getLogger("cortex.webhooks")
 RETRY_SECONDS = (1, 5, 30, 300, 1800, 7200, 21_600, 43_200)
 TIMEOUT_SECONDS = 15
+MAX_BODY_BYTES = 500_000
 STEP = "deliver"
 
 
@@ -53,11 +54,11 @@ class Webhooks:
                     "type": f"run.{state.status}",
                     "timestamp": datetime.fromtimestamp(state.last_at, UTC).isoformat(),
                     "tenant": log.ref.tenant,
-                    "data": run_view(log),
+                    "data": _within_limits(run_view(log)),
                 }
                 sender = Principal(log.ref.tenant, "service")
                 name = f"webhook {log.ref.id} {log.created.at} {occasion} {hook.url} {is_callers}"
-                task = WebhookTask(event=event, is_guarded=is_callers)
+                task = WebhookTask(about=f"{event['type']} of {log.ref.id}", is_guarded=is_callers)
                 created = Created(
                     workflow="webhook",
                     caller=sender,
@@ -65,7 +66,7 @@ class Webhooks:
                     fingerprint="news",
                     has_credentials=True,
                 )
-                address = {"url": hook.url, "secret": hook.secret}
+                address = {"url": hook.url, "secret": hook.secret, "event": event}
                 await self.runs.create(self.runs.log_for(sender, name), created, address)
 
     async def deliver(self, log: RunLog, epoch: int) -> None:
@@ -86,12 +87,7 @@ class Webhooks:
         if problem and rests:
             return await attempt.defer(rests[0], problem)
         if problem:
-            logger.warning(
-                "%s of %s was not delivered: %s",
-                task.event["type"],
-                task.event["data"]["id"],
-                problem,
-            )
+            logger.warning("%s was not delivered: %s", task.about, problem)
         failure = Failure(problem, "webhook_failed", 502) if problem else None
         return await self.runs.end(
             log, Ended(status="failed" if problem else "completed", error=failure, attempt=own)
@@ -103,7 +99,7 @@ class Webhooks:
 
         from shared.guarded_http import guarded_client
 
-        body, now = orjson.dumps(task.event), str(int(time.time()))
+        body, now = orjson.dumps(address["event"]), str(int(time.time()))
         signed = digest(
             signing_key(address["secret"]), f"{message_id}.{now}.".encode() + body, "sha256"
         )
@@ -126,3 +122,9 @@ class Webhooks:
                 )
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
             return f"It could not be reached ({type(error).__name__})."
+
+
+def _within_limits(view: Json) -> Json:
+    if len(orjson.dumps(view)) <= MAX_BODY_BYTES:
+        return view
+    return view | {"output": None, "pending": [], "truncated": True}

@@ -35,7 +35,7 @@ class ServerOffer(TypedDict, total=False):
     id: Required[ServerKey]
     name: str | None
     description: str | None
-    url: str | None
+    url: Required[HttpUrl]
 
 
 ACCESS = TypeAdapter(ServerAccess)

@@ -23,7 +23,7 @@ from shared.config.agents import ToolServerConfig
 from shared.llm.conversation import Json, ToolSpec
 from shared.redaction import Redactor
 from shared.tools.mcp_connection import TENANT_KEY, USER_KEY, McpConnection
-from shared.tools.registry import tool_name
+from shared.tools.registry import is_named_by, tool_name
 from shared.tools.tool import Effect, NoAnswer, Tool, ToolContext, ToolFailed, ToolOutput
 
 logger = logging.getLogger("cortex.tools")
@@ -127,6 +127,13 @@ class McpServer:
                 return await self._list()
             raise ToolFailed(self._unavailable(error)) from None
         self._heard_at = time.monotonic()
+        for pattern in self._config.tools if not isinstance(self._listed, list) else ():
+            if not any(
+                is_named_by(t, p) for t in tools for p in (pattern, f"{self.name}__{pattern}")
+            ):
+                logger.warning(
+                    "Tool server '%s' has no tool '%s' for its rule.", self.name, pattern
+                )
         return tools
 
     def _tool(self, tool: types.Tool) -> Tool:
@@ -143,7 +150,7 @@ class McpServer:
             partial(self._call, tool.name, effect),
             source=self.name,
             name_in_source=tool.name,
-            approval=self._config.approval_of(tool.name),
+            approval=self._config.approval_of(tool.name, name, name.partition("__")[2]),
             message=tool.title,
             is_trusted=not self._guard,
         )

@@ -24,8 +24,8 @@ def tool_name(source: str, tool: str) -> str:
 
 def is_named_by(tool: Tool, pattern: str) -> bool:
     """A pattern is `tool`, `source` or `source__tool`, in any case, with `*` as a wildcard."""
-    if tool.source is None:
-        return fnmatchcase(tool.spec.name.lower(), pattern.lower())
+    if (is_shown_so := fnmatchcase(tool.spec.name.lower(), pattern.lower())) or not tool.source:
+        return is_shown_so
     glob = _glob_within(tool.source, pattern)
     return glob == "*" or bool(glob and fnmatchcase(tool.name_in_source.lower(), glob))
 

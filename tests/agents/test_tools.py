@@ -11,7 +11,7 @@ from tests.support.cortex import calls_in, serve
 from tests.support.cortex import model as stand_in
 from tests.support.emulators import HOME, node_with_packages
 from tests.support.processes import Process, accepts, clean_environment, free_port
-from tests.support.provider import Say
+from tests.support.provider import Say, fail
 
 ARTICLE = (
     "<title>Fog</title><nav>Menu</nav><article><h1>Fog</h1><p>{0} See <a "
@@ -122,7 +122,9 @@ def test_custom_tools_run_pathways_with_secrets_that_no_one_sees(cortex, provide
 
 
 def test_what_is_created_through_the_api_gets_no_more_than_its_creator(cortex, provider, shop):
-    key = cortex.key(models=["cortex-agent", "pathway/rewrite"], tools=["shop__lookup", "guarded"])
+    key = cortex.key(
+        models=["cortex-agent", "pathway/rewrite"], tools=["shop__lookup", "guarded", "Rewrite"]
+    )
 
     def create(**fields):
         return cortex.http.post("/v1/entities", json=fields, headers=key)
@@ -157,6 +159,19 @@ def test_what_is_created_through_the_api_gets_no_more_than_its_creator(cortex, p
         ),
         ({"tools": ["shp"]}, 400, "tools[0]: 'shp' names no tool"),
         ({"approval": {"shp__charge": "always"}}, 400, "approval: 'shp__charge' names no tool"),
+        ({"approvals": "always"}, 400, "approvals: is not a setting, so no one would be asked"),
+        (
+            {
+                "customTools": {
+                    "a": {
+                        "pathwayName": "parrot",
+                        "definition": definition("A", pathwayParams={"text": "x"}),
+                    }
+                }
+            },
+            400,
+            "is also one of the function's parameters",
+        ),
         ({"maxRounds": 0}, 400, "maxRounds: should be greater than 0"),
         ({"id": "a/b"}, 400, "id: should be"),
         ({"id": "clerk"}, 409, "already an entity"),
@@ -190,6 +205,89 @@ def test_an_entity_can_be_one_users_or_one_tenants_default(cortex, provider):
         "Answer in Welsh, unless the user writes in another language.",
     ]
     assert [start(tenant).json()["entity"], start().json()["entity"]] == ["ours", "clerk"]
+
+
+def test_a_limited_key_reaches_nothing_by_a_side_door(cortex, provider):
+    key, script = (
+        cortex.key(models=["cortex-agent/mine", "pathway/parrot"], tools=["shop", "Rewrite"]),
+        provider.script("Hi."),
+    )
+    custom = {"p": {"definition": definition("shop"), "pathwayName": "parrot"}}
+    cortex.http.post(
+        "/v1/entities",
+        json={"id": "mine", "tools": ["Rewrite"], "customTools": custom},
+        headers=key,
+    ).raise_for_status()
+
+    cortex.finished(cortex.start_run(script, entity="mine"))
+
+    assert offered(script.requests[0]) == []
+    assert cortex.http.get(f"/v1/runs/{cortex.start_run(script)}", headers=key).status_code == 404
+
+
+def test_an_entitys_rules_cover_a_requests_server_and_runs_that_wait(cortex, provider):
+    server, name = BareMcp(provider, {"pay": ""}), f"e{uuid4().hex}"
+    cortex.http.post(
+        "/v1/entities",
+        json={"id": name, "tools": [], "approval": {"*": "always", "shop__typo": "always"}},
+    )
+    script = provider.script(Say(calls=[("own__pay", {})]), "Done.")
+    run = cortex.start_run(script, entity=name, mcpConfig={"own": {"url": server.url}})
+    (pending,) = cortex.waiting(run)
+
+    cortex.http.patch(f"/v1/entities/{name}", json={"approval": "operator"})
+    cortex.answer(run, pending, cortex.key(), approved=True)
+
+    assert cortex.finished(run)["warnings"] == [
+        "The approval rule 'shop__typo' matches none of the entity's tools."
+    ]
+    assert ("operator's approval" in script.results[0], server.count("tools/call")) == (True, 0)
+
+
+def test_what_a_provider_refuses_spoils_neither_the_run_nor_the_thread(cortex, provider):
+    thread, fresh = uuid4().hex, provider.script("Hello.")
+    script = provider.script(
+        Say(calls=[("shop__picture", {})]), [fail(400, "Invalid image"), "Blind."]
+    )
+
+    assert cortex.finished(cortex.start_run(script))["output"] == "Blind."
+    assert (
+        cortex.finished(cortex.start_run(provider.script(fail(400)), thread=thread))["status"]
+        == "failed"
+    )
+    assert cortex.finished(cortex.start_run(fresh, thread=thread))["output"] == "Hello."
+
+
+def test_a_run_goes_on_with_its_callers_new_instructions_and_writes_nothing_twice(
+    cortex, provider, shop
+):
+    key, tools = uuid4().hex, [definition("shop__lookup")]
+    script = provider.script(
+        Say(calls=[("shop__charge", {"key": key}), ("shop__lookup", {})]), "Done."
+    )
+
+    def ask(rule, *more):
+        messages = [{"role": "system", "content": rule}, *script.messages, *more]
+        return (
+            cortex.openai.chat.completions.create(
+                model="cortex-agent", messages=messages, tools=tools
+            )
+            .choices[0]
+            .message
+        )
+
+    said = ask("It is 10:00.")
+    answer = ask(
+        "It is 10:01.",
+        said.to_dict(),
+        {"role": "tool", "tool_call_id": said.tool_calls[0].id, "content": "Mine"},
+    )
+
+    assert (answer.content, script.results) == ("Done.", [f"charge {key} done", "Mine"])
+    assert (script.requests[-1]["messages"][0]["content"], len(calls_in(shop.ledger, key))) == (
+        "It is 10:01.",
+        1,
+    )
 
 
 def test_a_token_ends_with_its_time_or_its_minters_key(cortex):
