@@ -25,7 +25,9 @@ FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS = 10, 60
 
 
 class Host:
-    def __init__(self, config: Config, reload: bool = False) -> None:
+    def __init__(self, config: Config, reload: bool = False, is_guest: bool = False) -> None:
+        """A guest runs only what it starts itself, and leaves the sweep to the store's host."""
+        self._is_guest = is_guest
         self.config = config
         self._reload = reload
         self.app = build_app(self.services, self._lifespan)
@@ -59,7 +61,8 @@ class Host:
 
     async def _start(self) -> Services:
         async with AsyncExitStack() as stack:
-            stack.enter_context(sole_host(self.config))
+            if not self._is_guest:
+                stack.enter_context(sole_host(self.config))
             parts = await stack.enter_async_context(AsyncExitStack())  # Closed after the worker.
             worker = EmbeddedWorker()
             stack.push_async_callback(worker.stop)
@@ -71,10 +74,11 @@ class Host:
             stack.callback(worker.refuse_new_work)
             worker.start(ORCHESTRATORS, {a.__name__: partial(a, services) for a in ACTIVITIES})
             try:
-                await services.sweep(restart=True)
+                if not self._is_guest:
+                    await services.sweep(restart=True)
+                    services.router.directory.warm_up()
             except Unavailable as error:
                 raise ConfigError(f"The store cannot be used. {error}") from None
-            services.router.directory.warm_up()
             self._life = asyncio.create_task(self._live(services, stack.pop_all()))
         await asyncio.sleep(0)  # A task that is cancelled before its first step cleans up nothing.
         return services
@@ -84,7 +88,10 @@ class Host:
         try:
             catalog = services.pathways.catalog
             pause = self.config.lease_seconds / SWEEPS_PER_LEASE
+            if self._is_guest:
+                await asyncio.Event().wait()
             await asyncio.gather(
+                _every(pause, pause, services.memory.sweep),
                 _every(pause, pause, services.sweep),
                 _every(FIRST_SAMPLE_SECONDS, SAMPLE_CHECK_SECONDS, services.router.sampler.sample),
                 *([_every(0, RELOAD_SECONDS, catalog.reload_if_edited)] if self._reload else []),

@@ -16,6 +16,7 @@ from shared.agents.toolboxes import Toolboxes
 from shared.config import Config
 from shared.llm.routing.router import Router
 from shared.llm.stored_responses import StoredResponses
+from shared.memory.lazy import LazyMemory
 from shared.pathways.builtin import analysis, conversation, subtitles, writing
 from shared.pathways.builtin.agent import EntityAgent
 from shared.pathways.builtin.system import SystemPathways
@@ -61,16 +62,18 @@ def compose(config: Config, scheduler: Scheduler) -> Services:
     jobs = Jobs(catalog, engine, runs, steps)
     pathways = Pathways(catalog, engine, jobs, stored, ResultCache(config, documents))
 
+    entities, threads = Entities(config, documents, sealer), Threads(store, runs)
+    memory = LazyMemory(config, store, router, runs, steps, entities)
+
     pathway_tools, built_in = (
         PathwayTools(catalog, engine),
         [page_tool(rules), search_tool(config.web_search)],
     )
     tools = ToolRegistry(_tool_servers(config), lambda: [*pathway_tools.all(), *built_in])
     toolboxes = Toolboxes(
-        tools, CallerServers(config, rules), runs.credentials, pathway_tools.custom
+        tools, CallerServers(config, rules), runs.credentials, pathway_tools.custom, [memory]
     )
 
-    entities, threads = Entities(config, documents, sealer), Threads(store, runs)
     agents = Agents(
         entities,
         EntityEditor(entities, documents, sealer, router, toolboxes),
@@ -81,7 +84,7 @@ def compose(config: Config, scheduler: Scheduler) -> Services:
         ToolCalls(entities, toolboxes, runs, steps),
         Pending(runs, config.client_heartbeat_seconds),
     )
-    runs.listeners += [threads.keep_turn, webhooks.announce]
+    runs.listeners += [threads.keep_turn, webhooks.announce, memory.keep_messages]
 
     catalog.load(
         {
@@ -96,7 +99,18 @@ def compose(config: Config, scheduler: Scheduler) -> Services:
     )
     responses = StoredResponses(documents)
     return Services(
-        config, store, accounts, router, responses, tools, runs, steps, webhooks, agents, pathways
+        config,
+        store,
+        accounts,
+        router,
+        responses,
+        tools,
+        runs,
+        steps,
+        webhooks,
+        agents,
+        pathways,
+        memory,
     )
 
 

@@ -1,9 +1,9 @@
 """One file per workflow: a deterministic generator and its activities. Both hosts run these."""
 
-from orchestrators import agent, epochs, pathway, webhook
+from orchestrators import agent, dream, epochs, pathway, webhook
 from orchestrators.epochs import Activity, Orchestrator
 
-ORCHESTRATORS: list[Orchestrator] = [agent.agent, pathway.pathway, webhook.webhook]
+ORCHESTRATORS: list[Orchestrator] = [agent.agent, pathway.pathway, webhook.webhook, dream.dream]
 ACTIVITIES: list[Activity] = [
     epochs.next_epoch,
     agent.ask_model,
@@ -11,4 +11,5 @@ ACTIVITIES: list[Activity] = [
     pathway.advance_pathway,
     pathway.answer_call,
     webhook.deliver_webhook,
+    dream.dream_phase,
 ]

@@ -9,6 +9,7 @@ from shared.config import Config
 from shared.config.diagnosis import describe
 from shared.llm.routing.router import Router
 from shared.llm.stored_responses import StoredResponses
+from shared.memory.lazy import LazyMemory
 from shared.pathways.service import Pathways
 from shared.runs.runs import Runs
 from shared.runs.steps import Steps
@@ -32,6 +33,7 @@ class Services:
     webhooks: Webhooks
     agents: Agents
     pathways: Pathways
+    memory: LazyMemory
 
     def warnings(self) -> list[str]:
         """What was loaded but has no effect, each with its file and line."""
@@ -57,6 +59,7 @@ class Services:
             await delete_expired(self.runs, self.config.run_retention_days)
 
     async def close(self) -> None:
+        await self.memory.close()
         await self.tools.close()
         await self.agents.toolboxes.servers.close()
         await self.router.close()

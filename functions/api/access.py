@@ -50,7 +50,8 @@ def _given_key(request: Request) -> str:
         headers.get("cortex-api-key")
         or (request.scope["query_string"] and request.query_params.get("cortex-api-key"))
         or (token.strip() if scheme.lower() == "bearer" else scheme)
-        or headers.get("x-api-key", "")
+        or headers.get("x-api-key")
+        or headers.get("x-cortex-token", "")
     )
 
 

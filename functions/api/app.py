@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Lifespan
 
-from functions.api import accounts, anthropic, entities, models, openai, rest, runs, threads
+from functions.api import accounts, anthropic, entities, memory, models, openai, rest, runs, threads
 from functions.api.cors import Cors
 from functions.api.errors import handle_errors
 from functions.api.graphql import routes as graphql
@@ -22,6 +22,7 @@ ROUTERS = [
     entities.route,
     accounts.route,
     rest.route,
+    memory.route,
     graphql.route,
 ]
 # The paths above, as the route templates that the Function app registers.
@@ -29,6 +30,9 @@ FUNCTION_ROUTES = {
     "v1": "v1/{*path}",
     "rest": "rest/{*path}",
     "graphql": "graphql",
+    "mcp": "mcp",
+    "api": "api/{*path}",
+    "health": "health",
     "healthcheck": "healthcheck",
 }
 
@@ -41,7 +45,8 @@ def build_app(
     app.state.services = services
     for router in ROUTERS:
         app.router.routes += router.routes
-    app.add_route("/healthcheck", _healthcheck, ["GET"])
+    for path in ("/healthcheck", "/health"):
+        app.add_route(path, _healthcheck, ["GET"])
     app.add_middleware(Cors, services)
     handle_errors(app)
     return app

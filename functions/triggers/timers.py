@@ -21,3 +21,11 @@ async def sweep_runs(timer: TimerRequest, client: str) -> None:
 async def sample_latency(timer: TimerRequest, client: str) -> None:
     instance.bind(client)
     await (await instance.services()).router.sampler.sample()
+
+
+@blueprint.function_name("tend_memory")
+@blueprint.timer_trigger(arg_name="timer", schedule="45 * * * * *", use_monitor=False)
+@blueprint.generic_input_binding(arg_name="client", type="durableClient")
+async def tend_memory(timer: TimerRequest, client: str) -> None:
+    instance.bind(client)
+    await (await instance.services()).memory.sweep()

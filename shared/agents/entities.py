@@ -131,7 +131,7 @@ def partition(tenant: str) -> str:
 
 def without_effect(settings: EntityConfig) -> dict[str, str]:
     """Fields that are kept and shown, but that nothing acts on, each with why."""
-    reasons = {"use_memory": "there is no long-term memory", "workspace": "there are no workspaces"}
+    reasons = {"workspace": "there are no workspaces"}
     return {
         name: f"has no effect: {why}" for name, why in reasons.items() if getattr(settings, name)
     }

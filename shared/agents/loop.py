@@ -98,7 +98,9 @@ class AgentLoop:
             turn = task_of(log).turn
             history = await self.threads.history(log.ref.tenant, turn) if turn else []
             self._transcripts[log] = Transcript.opening(history, task_of(log).input)
-        heard = len(log.state.inbox)
+        first = answer_of(log, 1)
+        briefing = first.briefing if first else await self._briefing(log, entity)
+        heard, tools.briefing = len(log.state.inbox), briefing
         # The model was checked against the key if the caller chose it.
         receipt = Receipt(replace(log.created.caller, models=None), False, keeps_reasoning=True)
         prompt = partial(self._request, log, entity, tools, model, members, round_number, heard)
@@ -124,8 +126,18 @@ class AgentLoop:
                 heard=heard,
                 dollars=dollars,
                 compaction=cut,
+                briefing="" if first else briefing,
             )
         )
+
+    async def _briefing(self, log: RunLog, entity: Entity) -> str:
+        parts = []
+        for faculty in self.toolboxes.faculties:
+            try:
+                parts.append(await faculty.briefing(log, entity))
+            except CortexError as error:
+                await log.append(Warned(message=error.message))
+        return "\n\n".join(filter(None, parts))
 
     async def _reply(
         self,
@@ -169,7 +181,7 @@ class AgentLoop:
             log, round_number - 1, window, all(m.config.supports_vision for m in members)
         )
         is_spent = log.state.points >= settings.points and bool(tools.shown)
-        hints = [SPENT] if is_spent else tools.hints
+        hints = [*([SPENT] if is_spent else tools.hints), tools.briefing]
         options = replace(
             task.options,
             reasoning_effort=task.options.reasoning_effort or settings.reasoning_effort,

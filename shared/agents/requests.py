@@ -43,12 +43,14 @@ class AgentFields(TypedDict, total=False):
     thread: Annotated[str, Field(max_length=200), AfterValidator(_fits_a_path)] | None
     title: Name
     chatId: Name
+    contextId: Name
     reasoningEffort: Name
     language: Name
     aiName: Name
     userInfo: str | None
     citationFormat: Name
     voiceResponse: bool | None
+    aiMemorySelfModify: bool | None
     privateData: bool | None
     webhook: Json | str | None
     clientSideTools: list[Any] | str | None
@@ -116,7 +118,9 @@ class Starter:
             tool_choice=request.tool_choice,
             offered_servers=offers,
             is_private=bool(fields.get("privateData")),
+            may_remember=fields.get("aiMemorySelfModify") is not False,
             is_stream=request.stream,
+            context_id=fields.get("contextId") or "",
             chat_id=fields.get("chatId") or "",
         )
         if thread:  # Clients that send the whole conversation each time would say it twice.

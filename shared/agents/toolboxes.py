@@ -1,12 +1,13 @@
 """The tools of one run: its entity's, its request's, and those that the loop itself brings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import orjson
 
 from shared.agents.entities import Entity
+from shared.agents.faculty import Faculty
 from shared.agents.results import INSPECT, inspection
 from shared.agents.rounds import task_of
 from shared.config.agents import EntityConfig
@@ -35,7 +36,8 @@ MAX_DESCRIPTION = 300
 class RunTools:
     box: Toolbox  # All that may be called.
     shown: list[Tool]  # Those that need no search.
-    hints: list[str]  # For the system prompt.
+    hints: list[str]  # For the system prompt, as is the next.
+    briefing: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Toolboxes:
     servers: CallerServers
     credentials: Credentials
     custom_tool: Callable[[CustomTool], Tool]  # Raises `NotFound` if its pathway is gone.
+    faculties: Sequence[Faculty]
 
     async def of_entity(self, entity: Entity) -> Toolbox:
         settings, box = entity.settings, Toolbox()
@@ -63,7 +66,9 @@ class Toolboxes:
         for name in (web_page.NAME, web_search.NAME) if task.is_private else ():
             box.tools.pop(name.lower(), None)
         scoped = await self._add_request_servers(log, box)
+        box.add(own := [tool for faculty in self.faculties for tool in faculty.tools(log, entity)])
         _apply_rules(entity.settings, box)
+        scoped += [box.tools[tool.spec.name.lower()] for tool in own]
         for definition in map(ToolDefinition.model_validate, task.client_tools):
             scoped.append(
                 replace(Tool.defined(definition, "write", "client_tool"), is_trusted=False)
@@ -90,6 +95,7 @@ class Toolboxes:
             INSPECT,
             *(c.definition.function.name for c in settings.custom_tools.values()),
         ]
+        own += [name for faculty in self.faculties for name in faculty.tool_names]
         for index, pattern in enumerate(settings.tools):
             if objection := self.registry.objection_to(pattern, [*own, *settings.custom_tools]):
                 yield f"tools[{index}]", objection

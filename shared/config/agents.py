@@ -47,7 +47,7 @@ class EntityConfig(Guarded):
     secrets: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,99}$")], str] = {}
     avatar: Any = None
     voice: Any = None
-    use_memory: bool | None = None
+    use_memory: bool = False
     workspace: Any = None
 
     model: str | None = Field(

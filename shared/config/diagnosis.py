@@ -129,6 +129,11 @@ def _leading_nowhere(document: Document, config: Config) -> Iterator[str]:
             yield describe(
                 document, ("providers", vendor), "has a key but no `base_url`, so is not used"
             )
+    for key, model in (("embedder", config.memory.embedder), ("model", config.memory.model)):
+        if model not in (None, "none") and not config.knows_model(str(model)):
+            yield describe(
+                document, ("memory", key), f"there is no model '{model}', so calls will fail"
+            )
     if config.cosmos and config.webhooks and not config.encryption_keys:
         yield describe(document, ("webhooks",), "are sent only once CORTEX_ENCRYPTION_KEY is set")
     if config.cosmos and not config.blob_storage:

@@ -13,6 +13,7 @@ VARIABLES: dict[str, tuple[str, ...]] = {
     "CORTEX_HOST": ("host",),
     "CORTEX_PORT": ("port",),
     "CORTEX_DATA_DIR": ("data_dir",),
+    "CORTEX_API_TOKEN": ("api_keys",),
     "CORTEX_API_KEY": ("api_keys",),
     "CORTEX_KEYLESS": ("keyless",),
     "CORTEX_LOG_LEVEL": ("log_level",),

@@ -17,6 +17,7 @@ from shared.config.environment import (
     apply_environment,
     unread_variables,
 )
+from shared.config.memory import add_engine_file
 from shared.config.schema import Config
 from shared.config.variables import Variables
 from shared.errors import ConfigError
@@ -38,6 +39,8 @@ def load_config(source: ConfigSource = None, *, environ: Mapping[str, str] | Non
         file = Path(source) if source else _find_file(environ)
         document = read_document(file) if file else Document("config", {})
 
+    if not isinstance(source, Mapping):
+        add_engine_file(document, file.parent if file else Path())
     add_json_variables(document, environ)
     variables = Variables(environ, document.data)
     fields = keys_of(Config)

@@ -18,6 +18,7 @@ from shared.validation import did_you_mean
 
 LOCAL_MODEL = "cortex-local"
 DEFAULT_LOCAL_WEIGHTS = "HuggingFaceTB/SmolLM2-360M-Instruct"
+BUILT_IN_EMBEDDER = "all-MiniLM-L6-v2"
 PLUGIN_GROUP = "cortex.providers"
 
 TYPES_OF_PROTOCOL = {
@@ -45,6 +46,8 @@ TYPES_OF_PROTOCOL = {
     "bedrock": ("BEDROCK",),
     "ollama-chat": ("OLLAMA-CHAT",),
     "ollama-generate": ("OLLAMA-COMPLETION",),
+    "vertex-embeddings": ("VERTEX-EMBEDDINGS",),
+    "local-embeddings": ("CORTEX-EMBEDDINGS",),
     "local": ("CORTEX-LOCAL",),
     "custom": ("CUSTOM",),
 }
@@ -110,7 +113,7 @@ class ModelConfig(EndpointConfig):
     def _can_be_reached(self) -> Self:
         if (self.type == "CUSTOM") != bool(self.function):
             raise Mistake((), "type CUSTOM and `function`, a dotted path, go together")
-        if self.protocol not in ("local", "custom") and not all(
+        if self.protocol not in ("local", "local-embeddings", "custom") and not all(
             e.url for e in self.all_endpoints()
         ):
             raise Mistake((), "needs a `url`, of its own or in each of its `endpoints`")

@@ -28,7 +28,9 @@ from shared.config.catalog import (
     vendor_model,
 )
 from shared.config.document import Document
+from shared.config.memory import MemoryConfig
 from shared.config.models import (
+    BUILT_IN_EMBEDDER,
     LOCAL_MODEL,
     GroupConfig,
     ModelConfig,
@@ -122,6 +124,8 @@ class Config(Section):
     run_retention_days: NonNegativeFloat = 30
     encryption_keys: Annotated[CommaList, AfterValidator(_long_enough)] = []
 
+    memory: MemoryConfig = MemoryConfig()
+
     cosmos: CosmosConfig | None = None
     blob_storage: BlobStorageConfig | None = None
 
@@ -203,6 +207,15 @@ class Config(Section):
         """A served model, or `provider/model` for one that the catalog lacks; with its key."""
         if key := self.model_names.get(name):
             return key, self.served_models[key]
+        if (
+            name.rpartition("/")[2] == BUILT_IN_EMBEDDER
+            and name.partition("/")[0] not in self.vendors
+        ):
+            folder = self.memory.embedder_folder
+            params = {"folder": folder and str(self.folder / Path(folder).expanduser())}
+            return BUILT_IN_EMBEDDER, ModelConfig(
+                type="CORTEX-EMBEDDINGS", vendor="local", params=params
+            )
         vendor, _, own_name = name.replace(
             "ollama-", "ollama/", name.startswith("ollama-")
         ).partition("/")

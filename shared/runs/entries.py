@@ -72,9 +72,18 @@ class AgentTask:
     tool_choice: ToolChoice | None = None
     offered_servers: list[Json] = field(default_factory=list)
     is_private: bool = False
+    may_remember: bool = True
     is_stream: bool = False
     chat_id: str = ""
+    context_id: str = ""
     type: Literal["agent"] = "agent"
+
+
+@dataclass(slots=True, kw_only=True)
+class DreamTask:
+    namespace: str
+    memories: list[str]
+    type: Literal["dream"] = "dream"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -99,7 +108,7 @@ class PathwayTask:
 class Created(Stamped):
     workflow: str
     caller: Principal
-    task: Annotated[AgentTask | PathwayTask | WebhookTask, Discriminator("type")]
+    task: Annotated[AgentTask | PathwayTask | DreamTask | WebhookTask, Discriminator("type")]
     has_credentials: bool = False
     fingerprint: str | None = None  # Of the request, if it had an idempotency key.
     type: Literal["created"] = "created"
@@ -172,6 +181,7 @@ class ModelAnswered(OfStep):
     reply: Reply
     dollars: float | None = None
     compaction: Compaction | None = None
+    briefing: str = ""  # In the first round: what faculties added to the system prompt.
     heard: int = 0  # How many received messages the model had seen.
     expected: int = 0  # How many calls a pathway had made or foreseen by then.
     type: Literal["model_answered"] = "model_answered"
@@ -216,6 +226,13 @@ class ToolAnswered(OfStep):
     may_have_written: bool = False
     is_compactable: bool = True
     type: Literal["tool_answered"] = "tool_answered"
+
+
+@dataclass(slots=True, kw_only=True)
+class PhaseDone(OfStep):
+    report: Json
+    skipped: str | None = None  # Why.
+    type: Literal["phase_done"] = "phase_done"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -289,7 +306,7 @@ class Ended(Stamped):
     type: Literal["ended"] = "ended"
 
 
-StepResult = ModelAnswered | ModelFailed | CallsPlanned | ToolAnswered
+StepResult = ModelAnswered | ModelFailed | CallsPlanned | ToolAnswered | PhaseDone
 Entry = (
     Created
     | EpochClaimed

@@ -22,6 +22,7 @@ from shared.runs.entries import (
     ModelFailed,
     OfStep,
     PendingKind,
+    PhaseDone,
     Revised,
     StepClaimed,
     StepDeferred,
@@ -218,7 +219,7 @@ class RunState:
                 self.claims[entry.step].until = entry.until
                 self.claims[entry.step].deferrals += isinstance(entry, StepDeferred)
                 self.claims[entry.step].is_deferred = isinstance(entry, StepDeferred)
-            case ModelAnswered() | ModelFailed() | CallsPlanned() | ToolAnswered():
+            case ModelAnswered() | ModelFailed() | CallsPlanned() | ToolAnswered() | PhaseDone():
                 step = original(entry.step)
                 self.claims = {s: c for s, c in self.claims.items() if original(s) != step}
                 self.fruitless_epochs = 0

@@ -22,6 +22,7 @@ from shared.runs.entries import (
     MessageReceived,
     ModelAnswered,
     ModelFailed,
+    PhaseDone,
     Revised,
     StepClaimed,
     StepDeferred,
@@ -107,6 +108,8 @@ def _step_view(entry: StepClaimed | LeaseRenewed | StepDeferred | Delta | StepRe
                 "usage": _usage(entry.reply.usage),
                 "cost": entry.dollars,
             }
+        case PhaseDone():
+            return {"type": "phase.finished", "report": entry.report, "skipped": entry.skipped}
         case ModelFailed():
             return {"type": "model.failed", "error": _error(entry.error)}
         case CallsPlanned():

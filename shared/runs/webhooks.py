@@ -40,7 +40,9 @@ class Webhooks:
     async def announce(self, log: RunLog) -> None:
         """May be repeated: the same news for the same address is the same delivery."""
         state, task = log.state, log.created.task
-        if task.type == "webhook" or (not state.ended and state.waits_only_for("tool_call")):
+        if task.type in ("dream", "webhook") or (
+            not state.ended and state.waits_only_for("tool_call")
+        ):
             return
         hooks = [(hook, False) for hook in self.config.webhooks]
         if log.created.has_credentials and (

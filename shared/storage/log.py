@@ -1,12 +1,14 @@
 """An append-only, numbered log in one partition."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 
 import orjson
 
 from shared.errors import CortexError
-from shared.storage.documents import AlreadyExists, Body
+from shared.storage.documents import AlreadyExists, Body, Stale
 from shared.storage.formats import Format
 from shared.storage.store import Store
 
@@ -24,11 +26,10 @@ class Log:
 
     async def append(self, number: int, entry: Body) -> bool:
         """False if another writer took `number` first."""
-        body = self._format.stamp(entry)
-        if len(encoded := orjson.dumps(body)) > MAX_INLINE_BYTES:
-            body = self._format.stamp({"$blob": await self.put_blob(encoded)})
         try:
-            await self._store.documents.create(self._partition, _key(number), body)
+            await self._store.documents.create(
+                self._partition, _key(number), await self._body(entry)
+            )
         except AlreadyExists:
             return False
         return True
@@ -56,6 +57,25 @@ class Log:
             raise CortexError(f"The blob {self._partition}/{name} is missing.")
         return data
 
+    async def rewrite(self, number: int, change: Callable[[Body], Body]) -> None:
+        """Only to take erased content out of an entry. It can be repeated."""
+        documents, key = self._store.documents, _key(number)
+        while document := await documents.get(self._partition, key):
+            with suppress(Stale):
+                for leftover in filter(None, [document.body.get("$replaced")]):
+                    await self._store.blobs.delete(f"{self._partition}/{leftover}")
+                entry = self._format.read(await self._whole(document.body))
+                entry.pop("$replaced", None)
+                if (changed := change(entry)) == entry:
+                    return
+                # It names the old blob, so that a crash cannot leave that behind for good.
+                replaced = {"$replaced": document.body["$blob"]} if "$blob" in document.body else {}
+                await documents.replace(
+                    self._partition, key, await self._body(changed) | replaced, document.etag
+                )
+                if not replaced:
+                    return
+
     async def exists(self) -> bool:
         return bool(await self._store.documents.get(self._partition, _key(1)))
 
@@ -66,6 +86,11 @@ class Log:
         await self._store.blobs.delete_under(self._partition)
         while page := await documents.scan(self._partition, limit=DELETED_TOGETHER):
             await asyncio.gather(*(documents.delete(self._partition, entry.id) for entry in page))
+
+    async def _body(self, entry: Body) -> Body:
+        if len(encoded := orjson.dumps(body := self._format.stamp(entry))) <= MAX_INLINE_BYTES:
+            return body
+        return self._format.stamp({"$blob": await self.put_blob(encoded)})
 
     async def _whole(self, body: Body) -> Body:
         return orjson.loads(await self.get_blob(body["$blob"])) if "$blob" in body else body

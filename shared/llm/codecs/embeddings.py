@@ -1,4 +1,4 @@
-"""OpenAI's embeddings, which are only ever relayed."""
+"""OpenAI's embeddings, which are relayed, and Vertex's, which are put into that shape."""
 
 from typing import Annotated, Any, Literal, Required
 
@@ -11,6 +11,7 @@ from shared.llm.codecs.codec import AnswerReader
 from shared.llm.codecs.failures import provider_failure
 from shared.llm.codecs.target import Target
 from shared.llm.conversation import Json, ModelRequest, Usage, Wire
+from shared.llm.events import Verbatim
 from shared.validation import validate
 
 PROTOCOL = "openai-embeddings"
@@ -47,3 +48,36 @@ class EmbeddingsReader(AnswerReader):
 
     def usage(self) -> Usage:
         return read_usage(self._counts)
+
+
+def texts_in(body: Json) -> list[str]:
+    texts = body["input"] if isinstance(body["input"], list) else [body["input"]]
+    if not all(isinstance(text, str) for text in texts):
+        raise InvalidRequest("input: this model takes text, not tokens", field="input")
+    return list(texts)
+
+
+def write_answer(vectors: list[Any], tokens: int) -> Json:
+    data = [{"object": "embedding", "index": n, "embedding": v} for n, v in enumerate(vectors)]
+    return {
+        "object": "list",
+        "data": data,
+        "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
+    }
+
+
+def write_vertex_request(request: ModelRequest, target: Target, dropped: list[str]) -> Json:
+    body = write_request(request, target, dropped)
+    width = {"outputDimensionality": body["dimensions"]} if body.get("dimensions") else {}
+    return {
+        "instances": [{"content": text} for text in texts_in(body)],
+        "parameters": {"autoTruncate": False, **width},
+    }
+
+
+class VertexEmbeddingsReader(EmbeddingsReader):
+    def _read_frame(self, frame: Json) -> None:
+        found = [prediction["embeddings"] for prediction in frame["predictions"]]
+        tokens = sum(int(each.get("statistics", {}).get("token_count", 0)) for each in found)
+        super()._read_frame(answer := write_answer([each["values"] for each in found], tokens))
+        self._events.append(Verbatim(answer))

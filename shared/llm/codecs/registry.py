@@ -34,6 +34,9 @@ CODECS = {
             CountReader,
             headers=messages.headers,
         ),
+        ProviderCodec(
+            "vertex-embeddings", embeddings.write_vertex_request, embeddings.VertexEmbeddingsReader
+        ),
         ProviderCodec("gemini", gemini.write_request, gemini.GeminiAnswerReader, gemini.address),
         ProviderCodec(
             "bedrock", bedrock.write_request, bedrock.BedrockAnswerReader, bedrock.address

@@ -131,7 +131,7 @@ class HttpProvider:
     async def _call(
         self, codec: ProviderCodec, url: str, request: ModelRequest, dropped: list[str]
     ) -> httpx.Request:
-        if request.written_in(codec.protocol) is None:
+        if request.written_in(codec.protocol) is None and not codec.protocol.endswith("embeddings"):
             note_translation(request, dropped)
         if not self._model.supports_vision and any(
             isinstance(p, Image | File) for p in request.parts()

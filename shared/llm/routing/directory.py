@@ -11,6 +11,7 @@ from shared.errors import NotFound
 from shared.llm.providers.auth import Signer
 from shared.llm.providers.connections import Connections
 from shared.llm.providers.custom import CustomProvider
+from shared.llm.providers.embedder import BuiltInEmbedder
 from shared.llm.providers.http import HttpProvider
 from shared.llm.providers.local import LocalProvider
 from shared.llm.providers.provider import Provider
@@ -35,6 +36,7 @@ class Directory:
         self._config = config
         self._signer = Signer(config, self.connections)
         self._local: dict[str, LocalProvider] = {}
+        self._embedder: BuiltInEmbedder | None = None
         self._served = {key: self._model(key, model) for key, model in config.served_models.items()}
         self._unlisted: OrderedDict[str, Model] = OrderedDict()
 
@@ -92,6 +94,9 @@ class Directory:
     def _provider(self, key: str, model: ModelConfig, endpoint: EndpointConfig) -> Provider:
         if model.protocol == "local":
             return self._local.setdefault(key, LocalProvider(model))
+        if model.protocol == "local-embeddings":
+            self._embedder = self._embedder or BuiltInEmbedder(model)
+            return self._embedder
         if model.protocol == "custom":
             return CustomProvider(key, model, endpoint, self._config.folder)
         return HttpProvider(key, model, endpoint, self._config, self.connections, self._signer)

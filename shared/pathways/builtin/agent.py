@@ -15,7 +15,6 @@ from shared.runs.log import RunLog
 # Existing clients send these, so they are accepted, with a warning.
 WITHOUT_EFFECT: Json = {
     "contextKey": "",
-    "aiMemorySelfModify": True,
     "agentContext": "",
     "agentToolsToken": "",
     "fileAccessPlan": {"type": "array", "items": {"objType": "FileAccessTargetInput"}},
@@ -33,6 +32,7 @@ PARAMETERS = {
     "language": "English",
     "citationFormat": "markdown",
     "voiceResponse": False,
+    "aiMemorySelfModify": True,
     "privateData": False,
     "clientSideTools": {"type": "array"},
     "mcpConfig": {"type": "object"},

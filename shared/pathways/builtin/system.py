@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from shared.agents.entities import Entities
 from shared.agents.toolboxes import Toolboxes
 from shared.config import Config
-from shared.config.models import ModelConfig
+from shared.config.models import BUILT_IN_EMBEDDER, ModelConfig
 from shared.llm.codecs import embeddings
 from shared.llm.conversation import Json
 from shared.llm.events import verbatim
 from shared.llm.routing.router import Receipt, Router
-from shared.pathways.pathway import Pathway, PathwayError
+from shared.pathways.pathway import Pathway
 from shared.pathways.run import PathwayRun
 from shared.pathways.templates import as_json
 
@@ -51,11 +51,8 @@ class SystemPathways:
             run.args["modelOverride"]
             or run.pathway.model
             or run.args["model"]
-            or next(served, None)
+            or next(served, BUILT_IN_EMBEDDER)
         )
-        if not model:
-            message = "There is no embeddings model. Set a key such as OPENAI_API_KEY, or add one."
-            raise PathwayError(message, status=404, code="model_not_found")
         request = embeddings.read_request(
             {"model": model, "input": run.args["input"] or run.args["text"]}
         )
@@ -126,4 +123,4 @@ class SystemPathways:
 
 
 def _category(model: ModelConfig) -> str:
-    return "embeddings" if model.protocol == embeddings.PROTOCOL else "chat"
+    return "embeddings" if model.protocol.endswith("embeddings") else "chat"

@@ -1,0 +1,151 @@
+"""Memory over HTTP: `/mcp`, and the REST routes under `/api`."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import orjson
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from functions.api.call import Call, Routes, number_in
+from functions.api.responses import JsonResponse
+from shared.errors import Forbidden
+from shared.llm.conversation import Json
+
+if TYPE_CHECKING:
+    from shared.memory.door import Door
+
+route = Routes()
+# Each is one tool, whose arguments are the query or the body, and the path's id.
+TOOL_ROUTES = {
+    ("GET", "stats"): "stats",
+    ("GET", "search"): "query",
+    ("GET", "recall"): "recall",
+    ("GET", "vitals"): "vitals_get",
+    ("POST", "observe"): "observe",
+    ("POST", "dream"): "dream",
+    ("POST", "v2/graph/neighbors"): "neighbors",
+    ("GET", "v2/ops"): "ops_query",
+    ("POST", "v2/ops"): "ops_append",
+    ("PATCH", "v2/ops/{id}"): "ops_update",
+    ("GET", "v2/threads"): "threads_list",
+    ("POST", "v2/threads"): "thread_create",
+    ("PUT", "v2/threads/{id}"): "thread_update",
+    ("PUT", "v2/threads/{id}/resolve"): "thread_resolve",
+}
+SEARCH_NAMES = {"q": "text", "top_k": "limit"}
+NOT_TEXT = ("limit", "days", "min_score", "hyde", "lexical")
+ONLY_BY_MCP = ("erase", "forget", "find_duplicates")  # They take things away.
+
+
+@route("POST", "/mcp")
+async def serve_mcp(call: Call) -> Response:
+    door = _door(call)
+    door.memories.check_allowed(call.principal)
+    return _McpExchange(door, await call.body())
+
+
+@route("GET", "/api/tools")
+async def list_tools(call: Call) -> Response:
+    specs = (tool.spec() for name, tool in _door(call).tools().items() if name not in ONLY_BY_MCP)
+    return JsonResponse(
+        {
+            "tools": [
+                {"name": s.name, "description": s.description, "inputSchema": s.parameters}
+                for s in specs
+            ]
+        }
+    )
+
+
+@route("POST", "/api/tools/{name}")
+async def call_tool(call: Call) -> Response:
+    if call.path("name") in ONLY_BY_MCP:
+        raise Forbidden(f"'{call.path('name')}' is called through /mcp, not through REST.")
+    return JsonResponse(
+        await _door(call).call(call.path("name"), await call.json(may_be_empty=True))
+    )
+
+
+@route("GET", "/api/memories")
+async def list_memories(call: Call) -> Response:
+    from shared.memory.tools.tool import in_full
+
+    door, query = _door(call), call.query("limit", "offset", "namespace", "agent")
+    limit, offset = (
+        number_in(query.get("limit", "50"), "limit", 1, 1000),
+        number_in(query.get("offset", "0"), "offset", 0, 10**9),
+    )
+    memories = list((await door.memories.open(call.principal, door.namespace)).graph.memories())[
+        ::-1
+    ]
+    return JsonResponse(
+        {
+            "count": len(memories),
+            "memories": [in_full(m) for m in memories[offset : offset + limit]],
+        }
+    )
+
+
+@route("GET", "/api/v2/threads/{id}")
+async def get_thread(call: Call) -> Response:
+    from shared.memory.tools.tool import dated
+
+    door = _door(call)
+    mind = await door.memories.open(call.principal, door.namespace)
+    return JsonResponse(dated(mind.graph.record("thread", call.path("id"))))
+
+
+def _register(method: str, path: str, tool: str) -> None:
+    @route(method, f"/api/{path}")
+    async def call_its_tool(call: Call) -> Response:
+        given = _in_query(call) if method == "GET" else await call.json(may_be_empty=True)
+        return JsonResponse(await _door(call).call(tool, given | call.request.path_params))
+
+
+for (_method, _path), _tool in TOOL_ROUTES.items():
+    _register(_method, _path, _tool)
+
+
+def _in_query(call: Call) -> Json:
+    given: Json = {
+        SEARCH_NAMES.get(k, k): v
+        for k, v in call.request.query_params.items()
+        if k not in ("agent", "cortex-api-key")
+    }
+    for name in given.keys() & NOT_TEXT:
+        with suppress(orjson.JSONDecodeError):  # The tool says what it should be.
+            given[name] = orjson.loads(given[name])
+    return given
+
+
+def _door(call: Call) -> "Door":
+    from shared.memory.door import Door
+
+    query = call.request.query_params
+    return Door(
+        call.services.memory.memories, call.principal, query.get("namespace") or query.get("agent")
+    )
+
+
+class _McpExchange(Response):
+    """One stateless exchange. Azure Functions runs no lifespan that could keep a manager going."""
+
+    def __init__(self, door: "Door", body: bytes) -> None:
+        super().__init__()
+        self._door = door
+        self._unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+        from shared.memory.mcp_server import mcp_server
+
+        async def replayed() -> Message:
+            return self._unread.pop() if self._unread else await receive()
+
+        manager = StreamableHTTPSessionManager(
+            mcp_server(self._door), json_response=True, stateless=True
+        )
+        async with manager.run():
+            await manager.handle_request(scope, replayed, send)

@@ -1,0 +1,22 @@
+"""A dream: its NREM phases and then its REM phases, each a step of one run."""
+
+from contextlib import suppress
+
+from durabletask.task import OrchestrationContext
+
+from orchestrators.epochs import EpochOver, Orchestration, Payload, Tasks, activity
+from shared.runs.log import RunLog
+from shared.runs.scheduler import Epoch
+from shared.services import Services
+
+
+def dream(context: OrchestrationContext, epoch: Epoch) -> Orchestration:
+    tasks = Tasks(context, epoch)
+    with suppress(EpochOver):
+        while True:
+            yield from tasks.finish(dream_phase, [{}])
+
+
+@activity
+async def dream_phase(services: Services, log: RunLog, task: Payload) -> None:
+    await services.memory.memories.dream_on(log, task["epoch"]["number"])

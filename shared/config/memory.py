@@ -1,0 +1,131 @@
+"""The `memory` section, and the files of cortex-engine that stand in for it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from shared.config.document import Document, read_document
+from shared.config.models import BUILT_IN_EMBEDDER
+from shared.config.section import CommaList, Section
+from shared.errors import ConfigError
+
+Signal = Literal[
+    "dense",
+    "lexical",
+    "dates",
+    "spreading",
+    "episode",
+    "substance",
+    "salience",
+    "voting",
+    "aggregation",
+]
+NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+OFF_BY_DEFAULT = ("voting", "aggregation")
+
+ENGINE_FILES = (".fozikio/agent.yaml", ".fozikio/config.yaml", "cortex.config.yaml", "config.yaml")
+ENGINE_KEYS = {"store", "embed", "llm", "namespaces"}
+USUAL_EMBEDDERS = {
+    "ollama": "nomic-embed-text",
+    "openai": "text-embedding-3-small",
+    "vertex": "text-embedding-005",
+}
+NOT_BUILT = {
+    **dict.fromkeys(("bridges", "model_provenance", "plugins", "federation"), "Cortex has none"),
+    "nli": "contradictions are judged by their words, or by `memory.model`",
+    "store_options": "memories are kept in Cortex's own store, and this one is not read",
+}
+
+
+class NamespaceConfig(Section):
+    default: bool = False
+    description: str | None = None
+    cognitive_tools: CommaList | None = None
+
+
+class MemoryConfig(Section):
+    embedder: str = BUILT_IN_EMBEDDER
+    embedder_folder: str | None = None
+    model: str | None = None
+    signals: list[Signal] = [signal for signal in get_args(Signal) if signal not in OFF_BY_DEFAULT]
+    hyde: bool = False
+    dream_after: NonNegativeInt = 200
+    dream_when_quiet_seconds: NonNegativeFloat = 3600
+    namespaces: dict[Name, NamespaceConfig] = {}
+    agents: dict[str, Name] = {}
+
+    @property
+    def default_namespace(self) -> str:
+        return next((name for name, space in self.namespaces.items() if space.default), "default")
+
+
+def add_engine_file(document: Document, folder: Path) -> None:
+    """Read the first of cortex-engine's files as the `memory` section, if there is none."""
+    for path in (folder / name for name in ENGINE_FILES if "memory" not in document.data):
+        is_ambiguous = path.name == "config.yaml" and path.parent == folder  # It may be anyone's.
+        try:
+            engine = read_document(path) if path.is_file() else None
+        except ConfigError:
+            if is_ambiguous:
+                continue
+            raise
+        if engine and (not is_ambiguous or "embed" in _settings_in(engine.data)):
+            try:
+                document.data["memory"] = _translated(engine, document)
+            except (AttributeError, TypeError):
+                raise ConfigError(
+                    f"{path}:1: a section that should hold `key: value` lines does not."
+                ) from None
+            document.mark(("memory",), f"{path}:1")
+            return
+
+
+def _settings_in(data: dict[str, Any]) -> dict[str, Any]:
+    """At the top, under `cortex`, or under a name beneath that."""
+    if not isinstance(inner := data.get("cortex"), dict):
+        return data
+    named = [
+        entry for entry in inner.values() if isinstance(entry, dict) and ENGINE_KEYS & entry.keys()
+    ]
+    if ENGINE_KEYS & inner.keys() or not named:
+        return data | inner
+    return data | next((entry for entry in named if entry.get("primary")), named[0])
+
+
+def _translated(engine: Document, document: Document) -> dict[str, Any]:
+    given = _settings_in(engine.data)
+    reasons = {key: why for key, why in NOT_BUILT.items() if given.get(key)}
+    if given.get("store") == "firestore":
+        reasons["store"] = "Cosmos DB (`cosmos`) takes Firestore's place"
+    for key, why in reasons.items():
+        place = engine.place((key,) if key in engine.data else ("cortex", key))
+        document.warnings.append(f"{place}: {key}: has no effect: {why}.")
+    agents = {
+        name: entry["namespace"]
+        for name, entry in (given.get("agents") or {}).items()
+        if entry and entry.get("namespace")
+    }
+    memory = {"namespaces": given.get("namespaces"), "agents": agents}
+    for key, field in (("embed", "embedder"), ("llm", "model")):
+        if (vendor := given.get(key)) in (None, "built-in"):
+            continue
+        options = given.get(f"{key}_options") or {}
+        if name := options.get(f"{vendor}_model") or (
+            key == "embed" and USUAL_EMBEDDERS.get(vendor)
+        ):
+            memory[field] = f"{vendor}/{name}"
+        else:
+            document.warnings.append(
+                f"{engine.name}: {key}: has no effect without `{key}_options.{vendor}_model`."
+            )
+        url = (
+            options.get("ollama_url", "http://localhost:11434")
+            if vendor == "ollama"
+            else options.get(f"{vendor}_base_url")
+        )
+        if url:
+            providers = document.data["providers"] = document.data.get("providers") or {}
+            providers.setdefault(vendor, {"base_url": url})
+    return memory

@@ -1,0 +1,45 @@
+"""How a caller reaches memory's tools, by MCP or by REST."""
+
+from dataclasses import dataclass
+
+from shared.errors import InvalidRequest, NotFound
+from shared.llm.conversation import Json
+from shared.memory.service import Memories
+from shared.memory.tools import TOOLS
+from shared.memory.tools.tool import MemoryTool
+from shared.principal import Principal
+from shared.validation import did_you_mean
+
+
+@dataclass(frozen=True)
+class Door:
+    memories: Memories
+    caller: Principal
+    agent: str | None  # An agent's name, or a namespace's.
+
+    @property
+    def namespace(self) -> str:
+        settings = self.memories.settings
+        return settings.agents.get(self.agent or "") or self.agent or settings.default_namespace
+
+    def tools(self, namespace: str | None = None) -> dict[str, MemoryTool]:
+        space = self.memories.settings.namespaces.get(namespace or self.namespace)
+        listed = space.cognitive_tools if space else None
+        return {
+            name: tool
+            for name, tool in TOOLS.items()
+            if listed is None or tool.is_core or name in listed
+        }
+
+    async def call(self, name: str, arguments: Json) -> Json:
+        arguments = dict(arguments)
+        if not isinstance(namespace := arguments.pop("namespace", None) or self.namespace, str):
+            raise InvalidRequest("namespace: should be a valid string", field="namespace")
+        if not (tool := self.tools(namespace).get(name)):
+            why = (
+                " It is not among this namespace's `cognitive_tools`."
+                if name in TOOLS
+                else did_you_mean(name, TOOLS)
+            )
+            raise NotFound(f"There is no tool '{name[:100]}'.{why}", code="tool_not_found")
+        return await tool.call(await self.memories.open(self.caller, namespace), arguments)
