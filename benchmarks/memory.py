@@ -25,7 +25,7 @@ import numpy as np
 from benchmarks.harness import machine, memory_mb
 from cortex.host import Host
 from shared.config import load_config
-from shared.config.memory import OFF_BY_DEFAULT, MemoryConfig
+from shared.config.memory import MemoryConfig
 from shared.llm.providers.embedder import BuiltInEmbedder
 from shared.memory import records
 from shared.memory.door import Door
@@ -65,7 +65,6 @@ def ablations():
     yield "dense alone", ["dense"]
     yield "lexical alone", ["lexical"]
     yield from ((f"without {name}", [s for s in usual if s != name]) for name in usual)
-    yield from ((f"with {name}", [*usual, name]) for name in OFF_BY_DEFAULT)
 
 
 async def recall(samples):

@@ -12,6 +12,7 @@ from shared.errors import Unavailable
 from shared.storage.blobs import checked_path
 
 T = TypeVar("T")
+REMOVAL_TRIES = 10
 
 
 class FolderBlobs:
@@ -28,7 +29,7 @@ class FolderBlobs:
         await self._on(path, Path.unlink)
 
     async def delete_under(self, folder: str) -> None:
-        await self._on(folder, rmtree)
+        await self._on(folder, _remove)
 
     async def close(self) -> None:
         """Nothing is held open."""
@@ -40,6 +41,15 @@ class FolderBlobs:
             return None
         except OSError as error:
             raise Unavailable(f"The blob folder failed: {error.strerror}.") from error
+
+
+def _remove(folder: Path) -> None:
+    """Another process may be writing there, or removing it too."""
+    for _ in range(REMOVAL_TRIES):
+        rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            return
+    rmtree(folder)
 
 
 def _write(file: Path, data: bytes) -> None:
