@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from hashlib import sha256
+from secrets import token_hex
 
 import orjson
 
@@ -26,11 +26,11 @@ class Log:
 
     async def append(self, number: int, entry: Body) -> bool:
         """False if another writer took `number` first."""
+        body = await self._body(entry)
         try:
-            await self._store.documents.create(
-                self._partition, _key(number), await self._body(entry)
-            )
+            await self._store.documents.create(self._partition, _key(number), body)
         except AlreadyExists:
+            await self._withdraw(number, body)
             return False
         return True
 
@@ -61,18 +61,20 @@ class Log:
         """Only to take erased content out of an entry. It can be repeated."""
         documents, key = self._store.documents, _key(number)
         while document := await documents.get(self._partition, key):
-            with suppress(Stale):
-                for leftover in filter(None, [document.body.get("$replaced")]):
-                    await self._store.blobs.delete(f"{self._partition}/{leftover}")
-                entry = self._format.read(await self._whole(document.body))
-                entry.pop("$replaced", None)
-                if (changed := change(entry)) == entry:
-                    return
-                # It names the old blob, so that a crash cannot leave that behind for good.
-                replaced = {"$replaced": document.body["$blob"]} if "$blob" in document.body else {}
-                await documents.replace(
-                    self._partition, key, await self._body(changed) | replaced, document.etag
-                )
+            if leftover := document.body.get("$replaced"):
+                await self._store.blobs.delete(f"{self._partition}/{leftover}")
+            entry = self._format.read(await self._whole(document.body))
+            entry.pop("$replaced", None)
+            if (changed := change(entry)) == entry:
+                return
+            # It names the old blob, so that a crash cannot leave that behind for good.
+            replaced = {"$replaced": document.body["$blob"]} if "$blob" in document.body else {}
+            body = await self._body(changed) | replaced
+            try:
+                await documents.replace(self._partition, key, body, document.etag)
+            except Stale:
+                await self._withdraw(number, body)
+            else:
                 if not replaced:
                     return
 
@@ -90,7 +92,15 @@ class Log:
     async def _body(self, entry: Body) -> Body:
         if len(encoded := orjson.dumps(body := self._format.stamp(entry))) <= MAX_INLINE_BYTES:
             return body
-        return self._format.stamp({"$blob": await self.put_blob(encoded)})
+        await self._store.blobs.put(f"{self._partition}/{(name := token_hex(16))}", encoded)
+        return self._format.stamp({"$blob": name})
+
+    async def _withdraw(self, number: int, body: Body) -> None:
+        """The blob of a write that lost its race, which no erasure would ever find."""
+        if name := body.get("$blob"):
+            winner = await self._store.documents.get(self._partition, _key(number))
+            if not (winner and winner.body.get("$blob") == name):
+                await self._store.blobs.delete(f"{self._partition}/{name}")
 
     async def _whole(self, body: Body) -> Body:
         return orjson.loads(await self.get_blob(body["$blob"])) if "$blob" in body else body

@@ -31,6 +31,8 @@ SCHEMA = """
 PRAGMA journal_mode = WAL;
 -- The intent to call a tool must outlast a power cut, or the call could be sent twice.
 PRAGMA synchronous = FULL;
+-- What is erased must not linger in a free page.
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS documents (
     partition TEXT NOT NULL,
     id TEXT NOT NULL,

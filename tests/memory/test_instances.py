@@ -57,3 +57,16 @@ async def test_any_history_reads_the_same_everywhere(store, seed):
     assert others == [first, first]
     assert erased
     assert not any(f"<{memory_id}>".encode() in first for memory_id in erased)
+
+
+async def test_a_large_write_that_loses_its_race_leaves_nothing_to_outlive_erasure(store, tmp_path):
+    first, second = (Namespace(store, Address("tenant", None, "space")) for _ in range(2))
+    await second.refresh()
+
+    for name, writer in (("a", first), ("b", second)):
+        op = records.add(records.Memory(name, "secret " * 30_000, 1, 1), np.ones(2, np.float32))
+        await writer.commit(lambda _, op=op: [op])
+    await first.erase(None)
+    await first.purge()
+
+    assert [file for file in (tmp_path / "blobs").rglob("*") if file.is_file()] == []

@@ -4,12 +4,14 @@ import json
 import math
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shared.memory.conflicts import compare
 from shared.memory.health import EXACT_NODES, connectivity
 from shared.memory.mind import split
 from shared.memory.records import Edge
@@ -24,16 +26,53 @@ from tests.support.provider import Say
         ("The meeting is in room 12.", "The meeting is in room 13."),
         ("The account owner is Acme.", "The account owner is Apex."),
         ("The build is signed.", "The build is not signed."),
+        ("The line carries 5 MB.", "The line carries 5 Mb."),
         ("The offset is -5.", "The offset is 5."),
     ],
 )
 def test_near_duplicates_are_both_kept(memory, one, other):
-    first, second, again = memory.tell(one, other, other.upper())
+    first, second, again = memory.tell(one, other, f" {other} ")
     memory.find_duplicates(merge=True)
     memory.dream()
 
     assert (first != second, again) == (True, second)
     assert set(memory.found(one)) == {one, other}
+
+
+def test_a_return_to_an_earlier_fact_is_news_and_merging_keeps_the_latest(memory):
+    guess = memory.speculate(text="I live in Paris")["id"]
+    first, berlin, back = memory.tell("I live in Paris", "I live in Berlin", "I live in Paris")
+    events = [memory.observe(text="I ran.", observed_at=f"2020-0{n}-01")["id"] for n in (1, 2)]
+
+    memory.find_duplicates(merge=True)
+
+    assert [each["id"] for each in memory.recall()["observations"]] == [back, berlin, guess]
+    assert (first != back, len({*events}), len(memory.found("I ran."))) == (True, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("claim", "statement", "verdict"),
+    [
+        ("Acme owes Apex money", "Apex owes Acme money", "unrelated"),
+        ("I like coffee", "I like coffee without sugar", "supports"),
+        ("I like coffee with sugar", "I like coffee", "unrelated"),
+        ("I like coffee", "I don't like cold coffee", "tension"),
+        ("I like coffee", "I don't like instant coffee", "tension"),
+        ("I like instant coffee", "I don't like coffee", "contradicts"),
+        ("Acme sells nuts, eggs and fish", "Apex never sells nuts, eggs and fish", "unrelated"),
+        ("The limit is 5", "The limit is 9", "tension"),
+    ],
+)
+def test_statements_are_compared_by_their_words(claim, statement, verdict):
+    assert compare(claim, statement) == verdict
+
+
+def test_goals_that_differ_in_a_number_or_a_negation_are_all_kept(memory):
+    goals = ["Run a 10 km race", "Run a 21 km race", "Do not run a 21 km race", "run a 10 km race"]
+
+    actions = [memory.goal_set(goal=goal)["action"] for goal in goals]
+
+    assert actions == ["created", "created", "created", "updated"]
 
 
 def test_long_text_is_split_and_its_end_is_found(memory):
@@ -131,7 +170,7 @@ def test_enough_observations_start_a_dream(memory):
 def test_the_fiedler_value_is_that_of_known_graphs(size):
     ids = list(map(str, range(size)))
     star = [Edge("", "0", leaf, "related", 1) for leaf in ids[1:]]
-    path = [Edge("", a, b, "related", 1) for a, b in zip(ids[:4], ids[1:5], strict=True)]
+    path = [Edge("", a, b, "related", 1) for a, b in pairwise(ids[:5])]
 
     assert connectivity(ids, star)["fiedler_value"] == pytest.approx(1, abs=0.001)
     assert connectivity(ids, star[1:])["fiedler_value"] == 0
@@ -142,9 +181,11 @@ def test_erased_words_leave_the_store(cortex, memory):
     first, _ = memory.tell("The password is xylophone.", "The password is not xylophone.")
     memory.believe(concept_id=first, new_definition="It was xylophone.", reason="xylophone")
     memory.tell(FACTS[3])
+    for draft in ("first", "second"):
+        memory.digest(content=f"The {draft} xylophone draft.", source_file="draft.md")
     memory.dream()
 
-    for hit in memory.query(text="xylophone")["results"]:
+    for hit in memory.query(text="xylophone", limit=9)["results"]:
         memory.erase(id=hit["id"]) if "xylophone" in hit["definition"] else None
 
     (file,) = (cortex.folder / "data").glob("*.db")
@@ -192,6 +233,16 @@ def test_an_entity_uses_its_tools_and_can_be_told_to_keep_nothing(cortex, provid
 
     kept = Memory(cortex, "mate", {"x-cortex-user": "one"}).recall()["observations"]
     assert [each["content"] for each in kept] == [FACTS[3], script.prompt]
+
+
+def test_a_request_to_erase_is_not_itself_remembered(cortex, provider):
+    memory = Memory(cortex, "mate", {"x-cortex-user": "two"})
+    (fact,) = memory.tell("My PIN is 9182.")
+
+    script = provider.script(Say(calls=[("memory__erase", {"id": fact})]), "Gone.")
+    cortex.chat(script, "cortex-agent/mate", user="two")
+
+    assert memory.stats()["memory_count"] == 0
 
 
 def test_the_built_in_embedder_is_served(cortex):
