@@ -25,7 +25,7 @@ import numpy as np
 from benchmarks.harness import machine, memory_mb
 from cortex.host import Host
 from shared.config import load_config
-from shared.config.memory import MemoryConfig
+from shared.config.memory import OFF_BY_DEFAULT, MemoryConfig
 from shared.llm.providers.embedder import BuiltInEmbedder
 from shared.memory import records
 from shared.memory.door import Door
@@ -65,6 +65,7 @@ def ablations():
     yield "dense alone", ["dense"]
     yield "lexical alone", ["lexical"]
     yield from ((f"without {name}", [s for s in usual if s != name]) for name in usual)
+    yield from ((f"with {name}", [*usual, name]) for name in OFF_BY_DEFAULT)
 
 
 async def recall(samples):
@@ -140,16 +141,21 @@ async def measure(folder, samples):
         async def bare(text):
             np.argpartition(-(matrix @ embedder.embed(text)[0]), 10)
 
+        async def scan(text):
+            graph.vectors.similarities(embedder.embed(text)[0], size)
+
         await bare("warm")
         for n, question in enumerate(questions):
             await timed("bare", bare(question))
+            await timed("scan", scan(question))
             await timed("query", door.call("query", {"text": question, "limit": 10}))
             await timed("observe", door.call("observe", {"text": f"{question[:-1]}, note {n}."}))
     p50, p95 = ({k: np.percentile(v, p) for k, v in times.items()} for p in (50, 95))
     print(
         f"{size:>7} memories: query p95 {p95['query']:.1f} ms, bare {p95['bare']:.1f} ms, "
         f"{p95['query'] / p95['bare']:.2f}x; observe p50 {p50['observe']:.1f} ms, "
-        f"{p50['observe'] - p50['bare']:.1f} ms over bare; peak {peak:.0f} MB; "
+        f"{p50['observe'] - p50['scan']:.1f} ms over its own embedding and scan; peak {peak:.0f} "
+        f"MB; "
         f"first query {p50['start'] / 1000:.1f} s"
     )
 

@@ -23,6 +23,7 @@ Signal = Literal[
 ]
 NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+OFF_BY_DEFAULT = ("voting",)  # It lowers recall in the benchmark.
 
 ENGINE_FILES = (".fozikio/agent.yaml", ".fozikio/config.yaml", "cortex.config.yaml", "config.yaml")
 ENGINE_KEYS = {"store", "embed", "llm", "namespaces"}
@@ -48,7 +49,7 @@ class MemoryConfig(Section):
     embedder: str = BUILT_IN_EMBEDDER
     embedder_folder: str | None = None
     model: str | None = None
-    signals: list[Signal] = list(get_args(Signal))
+    signals: list[Signal] = [signal for signal in get_args(Signal) if signal not in OFF_BY_DEFAULT]
     hyde: bool = False
     dream_after: NonNegativeInt = 200
     dream_when_quiet_seconds: NonNegativeFloat = 3600
