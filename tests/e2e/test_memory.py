@@ -102,6 +102,24 @@ def test_what_is_made_from_a_replaced_document_is_never_found(cortex, provider):
     assert memory.found("limit", category="pattern", min_score=0) == []
 
 
+def test_a_language_model_judges_reflects_and_looks_back(cortex, provider):
+    def by_instruction(_):
+        instruction = script.requests[-1]["messages"][0]["content"]
+        return Say('["contradicts"]' if "contradicts" in instruction else "Ships are slow.")
+
+    script, memory = provider.script(by_instruction), Memory(cortex)
+    held = memory.believe(new_definition=f"Shipping is quick. {script.prompt}")["concept_id"]
+    (seen,) = memory.tell(f"The parcel took a month. {script.prompt}")
+
+    assert memory.dream()["hindsight"] == {"reviewed": 1, "revised": 1}
+    assert [each["id"] for each in memory.belief(concept_id=held)["contradictions"]] == [seen]
+    assert memory.contradict(observation_id=seen, memory_id=held)["adjudication"] == "model"
+    assert memory.query(text=script.prompt, hyde=True)["hyde_used"]
+    assert memory.abstract(memory_ids=[held, seen])["proposed_definition"] == "Ships are slow."
+    thought = memory.reflect(topic=script.prompt)["observation_id"]
+    assert memory.erase(id=seen)["erased"] == [seen, thought]
+
+
 def test_an_entity_remembers_across_threads_for_that_user_only(cortex, provider):
     entity, fact = f"e{uuid4().hex}", "I am allergic to peanuts."
     cortex.http.post("/v1/entities", json={"id": entity, "useMemory": True, "tools": []})

@@ -206,7 +206,7 @@ def test_the_rest_routes_reach_the_same_memory(cortex, memory):
     entry = ask("POST", "v2/ops", {"content": "Fed the cat."}).json()["id"]
     ask("PATCH", f"v2/ops/{entry}", {"status": "done"})
 
-    assert ask("GET", "search", q="cat", limit=1).json()["results"][0]["definition"] == FACTS[3]
+    assert FACTS[3] in ask("GET", "search", q="what is our pet called", limit=1).text
     assert ask("GET", "memories").json()["count"] == 1
     assert ask("GET", f"v2/threads/{thread}").json()["status"] == "resolved"
     assert "Fed the cat." in ask("GET", "v2/ops", status="done").text
