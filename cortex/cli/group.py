@@ -1,4 +1,4 @@
-"""A group of commands. Typer cannot run a coroutine function by itself."""
+"""A group of commands, which may be coroutine functions, and how their help is shown."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,16 +7,35 @@ from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from typer import Typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would show `--json <bool>`, as if a flag took a value."""
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
 class CommandGroup(Typer):
-    def __init__(self, about: str, **options: Any) -> None:
-        super().__init__(help=about, no_args_is_help=True, **options)
+    def __init__(self, about: str, cls: type[Group] = Group, **options: Any) -> None:
+        super().__init__(help=about, no_args_is_help=True, cls=cls, **options)
 
     def command(self, name: str | None = None, **options: Any) -> Callable[[Function], Function]:
-        register = super().command(name, **options)
+        register = super().command(name, cls=_Command, **options)
 
         def add(function: Function) -> Function:
             @wraps(function)

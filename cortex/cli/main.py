@@ -36,12 +36,14 @@ from cortex.cli import (
 from cortex.cli.deploy import commands
 from cortex.cli.group import CommandGroup
 from cortex.cli.options import ConfigFile
+from cortex.cli.topics import ByTopic
 from shared.config import Config, load_config
 from shared.core.errors import CortexError
 from shared.core.principal import AGENT_MODEL
 
 app = CommandGroup(
     "Cortex: models and durable agents behind the API your client already speaks.",
+    ByTopic,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
@@ -122,7 +124,7 @@ def serve(
 def chat(
     message: Annotated[str | None, Argument(help="Say this and leave.")] = None,
     model: Annotated[str, Option(help="The model to talk to.")] = AGENT_MODEL,
-    entity: Annotated[str | None, Option(help="The entity that answers as cortex-agent.")] = None,
+    entity: Annotated[str | None, Option(help="The agent to talk to, by name.")] = None,
     thread: Annotated[
         str | None, Option(help="Keep the conversation on the server, under this name.")
     ] = None,
@@ -130,7 +132,7 @@ def chat(
     url: Annotated[str | None, Option(envvar="CORTEX_URL", help="Default: this machine's.")] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Talk to a running Cortex. The key comes from CORTEX_API_KEY."""
+    """Talk to a running server. Its key, if it needs one, is read from CORTEX_API_KEY."""
     from cortex.cli.chat import Chat
     from cortex.cli.client import connected, server_and_key
 
@@ -150,7 +152,7 @@ def chat(
 def doctor(
     apps: Apps = None,
     url: Annotated[
-        str | None, Option(help="Check this running Cortex, with CORTEX_API_KEY.")
+        str | None, Option(help="Check this running server, with CORTEX_API_KEY.")
     ] = None,
     live: Annotated[
         bool, Option("--live", help="Make a few tiny calls to each provider, which cost money.")

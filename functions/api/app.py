@@ -83,7 +83,7 @@ def build_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},  # `Observed` does that.
     )
     app.state.services = services
-    app.state.routers = _routers()
+    app.state.routers = all_routers()
     for router in app.state.routers:
         # `include_router` would build each route a second time.
         app.router.routes += router.routes
@@ -98,6 +98,6 @@ def build_app(
     return app
 
 
-def _routers() -> list[GuardedRouter]:
+def all_routers() -> list[GuardedRouter]:
     names = [name for modules in FEATURES.values() for name in modules]
     return CORE_ROUTERS + [import_module(f".{name}", __package__).router for name in names]

@@ -1,0 +1,116 @@
+"""The public names of `cortex` and `cortex.testing`."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from enum import Enum
+from functools import cached_property
+from typing import Any, Unpack, get_args, get_origin
+
+import cortex
+from cortex import testing
+from docs.generate import docstrings
+from docs.generate.markdown import anchor, table
+from docs.generate.shapes import fields_of, is_shape
+
+# The settings have a page of their own.
+SETTINGS = "Its fields are [the settings](settings.md)."
+CONTRACT = ("cortex.compat", "cortex.streaming")
+
+
+def page() -> Iterator[str]:
+    yield "Python API"
+    names = {name: getattr(cortex, name) for name in cortex.__all__}
+    contract = {name: it for name, it in names.items() if it.__module__.startswith(CONTRACT)}
+    groups = {
+        "`cortex`": {name: it for name, it in names.items() if name not in contract},
+        "`cortex.testing`": {name: getattr(testing, name) for name in testing.__all__},
+        "`CortexFramework` and its types, also in `cortex`": contract,
+    }
+    for title, group in groups.items():
+        yield f"## {title}"
+        yield ", ".join(f"[`{name}`](#{anchor(name)})" for name in group)
+        for name, thing in group.items():
+            yield f"### `{name}`"
+            yield from _class(name, thing) if inspect.isclass(thing) else _function(name, thing)
+
+
+def _class(name: str, kind: type) -> Iterator[str]:
+    if kind is cortex.Config:
+        yield SETTINGS
+        return
+    is_made_by_hand = docstrings.is_ours(kind.__init__) and not is_shape(kind)
+    if is_made_by_hand:
+        yield _code(name + _signature(kind.__init__).removesuffix(" -> None"))
+    yield docstrings.of(kind)
+    if is_made_by_hand and kind.__init__.__doc__:
+        yield docstrings.of(kind.__init__)
+    if is_made_by_hand:
+        yield _keywords(kind.__init__)
+    if issubclass(kind, Enum):
+        yield ", ".join(f"`{member.name}`" for member in kind)
+    yield table(("Attribute", "Type", "Meaning"), _attributes(kind))
+    for method_name, method in _members(kind).items():
+        if inspect.isfunction(method):
+            yield f"#### `{name}.{method_name}`"
+            yield from _function(method_name, method)
+
+
+def _members(kind: type) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for base in reversed(kind.__mro__):
+        if docstrings.is_ours(base):
+            members |= vars(base)
+    public = {name: member for name, member in members.items() if not name.startswith("_")}
+    return {name: getattr(member, "__func__", member) for name, member in public.items()}
+
+
+def _attributes(kind: type) -> Iterator[tuple[str, str, str]]:
+    if is_shape(kind):
+        for field in fields_of(kind):
+            yield f"`{field.name}`", f"`{_type(field.kind)}`", field.meaning
+    else:
+        for name, meaning in docstrings.of_fields(kind).items():
+            yield f"`{name}`", "", meaning
+    for name, member in _members(kind).items():
+        if isinstance(member, property | cached_property):
+            getter = member.fget if isinstance(member, property) else member.func
+            returned = inspect.signature(getter).return_annotation
+            yield f"`{name}`", f"`{_type(returned)}`", docstrings.of(getter)
+
+
+def _function(name: str, function: Any) -> Iterator[str]:
+    keyword = "async def" if inspect.iscoroutinefunction(function) else "def"
+    yield _code(f"{keyword} {name}{_signature(function)}")
+    yield docstrings.of(function)
+    yield _keywords(function)
+
+
+def _keywords(function: Any) -> str:
+    """The fields of `**settings: Unpack[Settings]`."""
+    kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    shapes = [get_args(kind)[0] for kind in kinds if get_origin(kind) is Unpack]
+    fields = [field for shape in shapes for field in fields_of(shape)]
+    rows = [(f"`{field.name}`", f"`{_type(field.kind)}`", field.meaning) for field in fields]
+    return table(("Keyword", "Type", "Meaning"), rows)
+
+
+def _signature(function: Any) -> str:
+    signature = inspect.signature(function)
+    shown = [each for name, each in signature.parameters.items() if name not in ("self", "cls")]
+    return _short(str(signature.replace(parameters=shown)))
+
+
+def _type(kind: Any) -> str:
+    return _short(kind if isinstance(kind, str) else inspect.formatannotation(kind))
+
+
+def _short(code: str) -> str:
+    """Without modules' names, and the marks of type variables, references and objects."""
+    code = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", code)
+    code = re.sub(r"<[^<>]* at 0x\w+>", "...", code)
+    return re.sub(r"[~+](?=[A-Z])|\b(?:[a-z_]\w*\.)+(?=[A-Z])", "", code)
+
+
+def _code(text: str) -> str:
+    return f"```python\n{text}\n```"
