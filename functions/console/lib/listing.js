@@ -8,6 +8,20 @@ import { empty, load, table } from "./parts.js";
 
 const PAGE_SIZE = 25;
 
+// By `me`, as the next person to sign in has other rows.
+const lastAddresses = new WeakMap();
+
+/** Where a link back to the list at `place` leads: to the filters and the page that it had. */
+export const lastAddress = (me, place) => lastAddresses.get(me)?.[place] ?? place;
+
+const currentPlace = () => location.hash.split("?")[0] || "#/";
+
+/** Makes `query` the address's, as a step that Back undoes. The page is not drawn afresh. */
+export function keepInAddress(query) {
+  const address = query.size ? `${currentPlace()}?${query}` : currentPlace();
+  if (address !== location.hash) history.pushState(null, "", address);
+}
+
 export class Listing {
   #options;
   #query; // `after` is there once for each newer page.
@@ -18,8 +32,9 @@ export class Listing {
   #form = h("form.row", { role: "search", onsubmit: (event) => event.preventDefault() });
 
   /**
-   * It takes `label`, `path`, `columns` and `signal`. `nothing()` is shown if there are no rows at
-   * all, `translate` turns filters into a query, and `isLive` keeps it up to date.
+   * It takes `label`, `path`, `columns`, and the visit's `query`, `signal` and `me`. `nothing()` is
+   * shown if there are no rows at all, `translate` turns filters into a query, and `isLive` keeps
+   * it up to date.
    */
   constructor({ query, ...options }) {
     this.#options = { translate: (same) => same, isLive: true, ...options };
@@ -59,7 +74,7 @@ export class Listing {
   /** The list's element, with these controls above it. */
   start(...controls) {
     fill(this.#form, controls);
-    this.#turnTo(this.#query.getAll("after"));
+    this.reload();
     return h(".stack.listing", this.#form, this.#chips, this.#rows);
   }
 
@@ -68,12 +83,19 @@ export class Listing {
   }
 
   #turnTo(cursors) {
-    const { path, signal, translate, isLive } = this.#options;
-    if (signal.aborted) return; // A field also changes as its page is left.
+    if (this.#options.signal.aborted) return; // A field also changes as its page is left.
     this.#query.delete("after");
     for (const cursor of cursors) this.#query.append("after", cursor);
-    const [place] = location.hash.split("?");
-    history.replaceState(null, "", this.#query.size ? `${place}?${this.#query}` : place);
+    keepInAddress(this.#query);
+    this.reload();
+  }
+
+  /** Reads the same page again. */
+  reload() {
+    const { path, signal, me, translate, isLive } = this.#options;
+    if (signal.aborted) return;
+    const cursors = this.#query.getAll("after");
+    if (me) lastAddresses.set(me, { ...lastAddresses.get(me), [currentPlace()]: location.hash });
     const unshown = this.#filters.filter(([name]) => !this.#form.elements.namedItem(name));
     const chips = unshown.map(([name, value]) => this.#chip(name, value));
     fill(this.#chips, chips);

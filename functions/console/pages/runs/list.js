@@ -2,7 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { count, duration, money } from "../../lib/format.js";
-import { Listing } from "../../lib/listing.js";
+import { lastAddress, Listing } from "../../lib/listing.js";
 import { badge, empty, page, time, toast } from "../../lib/parts.js";
 
 const STATUSES = {
@@ -32,10 +32,7 @@ const COLUMNS = [
   { title: "Cost", cell: (run) => money(run.cost), numeric: true, wide: true },
 ];
 
-// Outlives the page, so that coming back from a run finds the same list. Not the sign-in.
-let last = {};
-
-export const listAddress = (me) => (last.me === me ? last.address : "#/runs");
+export const listAddress = (me) => lastAddress(me, "#/runs");
 
 export const titleOf = (run) => run.title ?? run.entity ?? run.pathway;
 
@@ -49,7 +46,7 @@ export function scoreBadge(feedback) {
 
 export function listPage(main, { query, signal, me }) {
   const translate = ({ score, ...others }) => ({ ...others, ...BOUNDS[score] });
-  const source = { path: "/v1/runs", query, signal, translate };
+  const source = { path: "/v1/runs", query, signal, me, translate };
   const list = new Listing({ label: "Runs", columns: COLUMNS, nothing, ...source });
   const fields = Object.entries(FIELDS).filter(([name]) => name !== "user" || !me.user_id);
   const element = list.start(
@@ -58,7 +55,6 @@ export function listPage(main, { query, signal, me }) {
     fields.map(([name, label]) => list.input(name, label)),
     metadataField(list),
   );
-  element.addEventListener("click", () => (last = { me, address: location.hash }));
   main.append(page("Runs", "What agents and pathways are doing, and what they did."));
   main.firstChild.append(element);
 }
