@@ -7,11 +7,11 @@ const LAST_EVENTS = ["run.completed", "run.failed", "run.cancelled"];
 /** Tells the shell: `online`, `offline` and `signed-out`. */
 export const connection = new EventTarget();
 
-/** `status` is 0 if the server was not reached. */
+/** `status` is 0 if the server was not reached. `field` is the one that was refused, if any. */
 export class ApiError extends Error {
-  constructor(message, status, code) {
+  constructor(message, status, code, field) {
     super(message);
-    Object.assign(this, { status, code });
+    Object.assign(this, { status, code, field });
   }
 }
 
@@ -94,7 +94,7 @@ async function send(path, { method, query, body, headers = {}, signal } = {}) {
     connection.dispatchEvent(new Event("signed-out"));
   const { error, detail } = (await response.json().catch(() => null)) ?? {};
   const message = error?.message ?? error ?? detail ?? `The server answered ${response.status}.`;
-  throw new ApiError(String(message), response.status, error?.code);
+  throw new ApiError(String(message), response.status, error?.code, error?.param);
 }
 
 /** The numbered events of each network read. Heartbeats and interruptions have no number. */

@@ -51,7 +51,7 @@ def test_health_and_spend_follow_real_calls(tenant, provider, visit):
 
 
 def test_a_key_is_made_edited_and_revoked_on_a_phone(tenant, visit):
-    options = {"viewport": NARROW, "color_scheme": "dark", "expected": ["400"]}
+    options = {"viewport": NARROW, "color_scheme": "dark"}
     page = visit(tenant, "#/operations/keys", tenant.secret, **options)
 
     page.get_by_role("button", name="New key").click()
@@ -60,7 +60,7 @@ def test_a_key_is_made_edited_and_revoked_on_a_phone(tenant, visit):
     page.get_by_label("Models").fill("m, memory")
     page.get_by_label("Dollars a day").fill("1.5")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("user")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("fill out")
     assert serious_findings(page) == []
     page.get_by_label("User", exact=True).fill("ann")
     page.keyboard.press("Enter")

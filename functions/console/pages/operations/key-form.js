@@ -1,8 +1,19 @@
-// The dialog that makes a key or edits one.
+// The dialogs that make, edit and replace a key.
 
 import { api } from "../../lib/api.js";
-import { fill, h } from "../../lib/dom.js";
-import { action, code, copyButton, dialog, notice } from "../../lib/parts.js";
+import { h } from "../../lib/dom.js";
+import {
+  formDialog,
+  jsonField,
+  listField,
+  numberField,
+  pair,
+  selectField,
+  textField,
+  timeField,
+} from "../../lib/form.js";
+import { code, copyButton, dialog } from "../../lib/parts.js";
+import { amountField, tenantField } from "./fields.js";
 
 const ROLES = {
   service: "Service: acts for any user",
@@ -10,78 +21,80 @@ const ROLES = {
   approver: "Approver: reads runs and answers approvals",
   operator: "Operator: also manages keys",
 };
-const DOLLARS = { type: "number", min: 0, step: "any", placeholder: "No limit" };
-
 const REPLACING =
-  "The new key takes over this one's data, schedules and spending. " +
+  "The new key takes over this one's data, schedules and spending, and the two have one budget. " +
   "This one works until you revoke it.";
+const SHARED = "It has one budget with the keys that it replaced or that replaced it.";
 
-/** `key` is null for a new one. With `isReplaced`, a new one is made from it. */
-export function keyForm(key, me, done, isReplaced = false) {
-  const isEdit = key && !isReplaced;
-  const field = (label, name, value, attributes) =>
-    h("label.field", label, h("input", { name, value, autocapitalize: "none", ...attributes }));
-  const roles = Object.entries(ROLES).map(([value, title]) =>
-    h("option", { value, selected: value === key?.role }, title),
-  );
-  const expiry = key?.expires_at && new Date(key.expires_at * 1000).toISOString().slice(0, 10);
-  const rate = { type: "number", min: 1, placeholder: "No limit" };
-  const refusal = h("div");
-  const form = h(
-    "form.key-form",
-    { onsubmit: action(save) },
-    isReplaced && h("p.muted", REPLACING),
-    field("Name", "name", key?.name, { required: !key }),
-    h("label.field", "Role", h("select", { name: "role" }, roles)),
-    field("Models", "models", key?.models?.join(", "), { placeholder: "All, or gpt-*, memory" }),
-    h(
-      ".pairs",
-      field("User", "user", key?.user, { placeholder: "Any" }),
-      field("Tenant", "tenant", key?.tenant ?? me.tenant, { disabled: !!key || !me.isRoot }),
-      field("Dollars a day", "daily", key?.budget?.daily, DOLLARS),
-      field("Dollars a month", "monthly", key?.budget?.monthly, DOLLARS),
-      field("Requests a minute", "requests_per_minute", key?.requests_per_minute, rate),
-      field("Expires (UTC)", "expires_at", expiry, { type: "date" }),
-    ),
-    refusal,
-    h(
-      ".row.end",
-      h("button.button", { type: "button", onclick: () => shown.close() }, "Cancel"),
-      h("button.button.primary", isEdit ? "Save" : "Create key"),
-    ),
-  );
-  const before = fieldsOf(form);
-  const title = isEdit ? "Edit key" : "New key";
-  const shown = dialog(isReplaced ? "Replace key" : title, form);
-
-  async function save() {
-    // Only what was changed, as the form cannot show all that a key may hold, such as an hour.
-    const changed = ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]);
-    const body = Object.fromEntries(Object.entries(fieldsOf(form)).filter(changed));
-    if (isReplaced) body.replaces = key.id;
-    try {
-      const [path, method] = isEdit ? [`/v1/keys/${key.id}`, "PATCH"] : ["/v1/keys", "POST"];
-      const saved = await api(path, { method, body });
-      shown.close();
-      if (saved.key) reveal(saved.key);
-      done();
-    } catch (error) {
-      fill(refusal, notice("bad", error.message));
-    }
-  }
+/** It starts with the limits of `own`, the key that is signed in, as it can have no wider ones. */
+export function newKey(own, me, done) {
+  const start = { ...own, name: null, role: "service", tenant: me.tenant };
+  const save = (values, changes) => create(values, changes, done);
+  keyDialog("New key", start, me, { verb: "Create key", save, isNew: true });
 }
 
-/** An empty field is null, which removes a limit. */
-function fieldsOf(form) {
-  const text = (name) => form.elements[name].value.trim() || null;
-  const number = (name) => text(name) && Number(text(name));
-  const texts = ["name", "role", "user", "tenant", "expires_at"].map((name) => [name, text(name)]);
-  return {
-    ...Object.fromEntries(texts),
-    models: text("models")?.match(/[^,\s]+/g) ?? null,
-    requests_per_minute: number("requests_per_minute"),
-    budget: { daily: number("daily"), monthly: number("monthly") },
+export async function replaceKey(id, me, done) {
+  const key = await api(`/v1/keys/${id}`); // The list may be old.
+  const save = (values, changes) => create({ ...values, replaces: id }, changes, done);
+  keyDialog(`Replace ${key.name ?? id}`, key, me, { verb: "Create key", save, about: REPLACING });
+}
+
+export async function editKey(id, me, done) {
+  const key = await api(`/v1/keys/${id}`);
+  async function save({ role, user = null }, changes) {
+    const isMoved = "role" in changes || "user" in changes;
+    const body = isMoved ? { ...changes, role, user } : changes;
+    await api(`/v1/keys/${id}`, { method: "PATCH", body });
+    done();
+  }
+  const about = (key.replaces || key.replaced_by) && SHARED;
+  keyDialog(`Edit ${key.name ?? id}`, key, me, { verb: "Save", save, about });
+}
+
+async function create({ guardrails, ...values }, changes, done) {
+  // Those that it inherits may be ones that this operator could not state.
+  const isInherited = guardrails && !("guardrails" in changes);
+  const body = { user: null, ...values, ...(isInherited ? {} : { guardrails }) };
+  reveal((await api("/v1/keys", { body })).key);
+  done();
+}
+
+function keyDialog(title, key, me, { verb, save, about, isNew }) {
+  const patterns = (label, given, example) =>
+    listField(label, given, { placeholder: given?.length === 0 ? "None" : `All, or ${example}` });
+  const rate = { min: 1, step: 1, placeholder: "No limit" };
+  const fields = {
+    name: textField("Name", key.name, { required: isNew }),
+    role: selectField("Role", key.role, ROLES, { onchange: showUser }),
+    user: textField("User", key.user, { required: true }),
+    tenant: tenantField(key.tenant, !isNew || !me.isRoot),
+    models: patterns("Models", key.models, "gpt-*, memory"),
+    "budget.daily": amountField("Dollars a day", key.budget?.daily),
+    "budget.monthly": amountField("Dollars a month", key.budget?.monthly),
+    requests_per_minute: numberField("Requests a minute", key.requests_per_minute, rate),
+    expires_at: timeField("Expires (UTC)", key.expires_at),
+    tools: patterns("Tools for its agents", key.tools, "shop__*"),
+    guardrails: jsonField("Guardrails", key.guardrails, { placeholder: "None. As JSON" }),
   };
+  function showUser() {
+    fields.user.row.hidden = fields.role.value !== "user";
+  }
+  showUser();
+  const more = h(
+    "details.more",
+    { open: Boolean(key.tools || key.guardrails) },
+    h("summary", "Tools and guardrails"),
+    h(".stack", fields.tools.row, fields.guardrails.row),
+  );
+  const layout = [
+    about && h("p.muted", about),
+    pair(fields.name, fields.tenant),
+    [fields.role.row, fields.user.row, fields.models.row],
+    pair(fields["budget.daily"], fields["budget.monthly"]),
+    pair(fields.requests_per_minute, fields.expires_at),
+    more,
+  ];
+  formDialog(title, fields, { verb, save, layout }).classList.add("key-dialog");
 }
 
 function reveal(secret) {

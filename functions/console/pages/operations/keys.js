@@ -2,8 +2,9 @@ import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { count, money } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
-import { badge, empty, load, table, time } from "../../lib/parts.js";
-import { keyForm } from "./key-form.js";
+import { action, badge, empty, load, table, time } from "../../lib/parts.js";
+import { editKey, newKey, replaceKey } from "./key-form.js";
+import { firstKey } from "./lineage.js";
 import { actions, dangerButton, named, rowButton } from "./rows.js";
 
 const REVOKING = "Whatever uses it is refused within 30 seconds. This cannot be undone.";
@@ -14,10 +15,10 @@ export function keys(body, signal, me) {
 
   function buttons(key) {
     const name = key.name ?? key.id;
-    const replace = rowButton("Replace", name, () => keyForm(key, me, show, true));
+    const replace = rowButton("Replace", name, () => replaceKey(key.id, me, show));
     if (key.revoked_at) return !key.replaced_by && [replace];
     return [
-      rowButton("Edit", name, () => keyForm(key, me, show)),
+      rowButton("Edit", name, () => editKey(key.id, me, show)),
       replace,
       dangerButton("Revoke", name, REVOKING, "DELETE", `/v1/keys/${key.id}`, show),
     ];
@@ -40,7 +41,11 @@ export function keys(body, signal, me) {
     return table("Keys", columns, found.toReversed().sort(inUseFirst));
   }
 
-  const onclick = () => keyForm(null, me, show);
+  const onclick = action(async () => {
+    const { data } = await api("/v1/keys", { signal });
+    const own = data.findLast((key) => !key.revoked_at && firstKey(key.id, data) === me.owners[0]);
+    newKey(own, me, show);
+  });
   const create = h("button.button.primary", { onclick }, icon("plus"), "New key");
   const about = h("p.muted", "A key's secret is shown once, when it is made.");
   body.append(h(".row.between", about, create), list);

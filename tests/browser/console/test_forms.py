@@ -1,0 +1,52 @@
+"""Forms save what they show, and say what is wrong beside the field."""
+
+from playwright.sync_api import expect
+
+from tests.browser.console.conftest import serious_findings
+
+EXPIRY = 4_000_000_012.5
+
+
+def stored(cortex, name):
+    return [key for key in cortex.http.get("/v1/keys").json()["data"] if key["name"] == name][-1]
+
+
+def expect_error(page, label, words):
+    field = page.get_by_label(label, exact=True)
+    expect(field).to_have_accessible_description(words)
+    expect(field).to_be_focused()
+
+
+def test_a_key_is_saved_as_it_is_shown(tenant, visit):
+    limits = {"models": ["m", "a,b"], "budget": {"monthly": 5}, "expires_at": EXPIRY}
+    maker = tenant.key(role="operator", name="Maker", **limits)["cortex-api-key"]
+    page = visit(tenant, "#/operations/keys", maker, expected=["400", "403"])
+    dialog = page.get_by_role("dialog")
+
+    page.get_by_role("button", name="New key").click()
+    expect(page.get_by_label("Dollars a month")).to_have_value("5")
+    page.get_by_label("Name").fill("K" * 201)
+    page.get_by_label("Role").select_option("user")
+    page.get_by_label("User", exact=True).fill("ann")
+    page.get_by_label("Role").select_option("service")
+    dialog.get_by_role("button", name="Create key").click()
+    expect_error(page, "Name", "Should have at most 200 characters.")
+    page.get_by_label("Name").fill("Kiosk")
+    page.get_by_label("Dollars a month").fill("6")
+    page.keyboard.press("Enter")
+    expect_error(page, "Dollars a month", "A key cannot grant more than it has itself, which is 5.")
+    assert serious_findings(page) == []
+    page.get_by_label("Dollars a month").fill("4")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Done").click()
+    made = stored(tenant, "Kiosk")
+    shown = limits | {"role": "service", "user": None, "budget": {"daily": None, "monthly": 4}}
+    assert shown.items() <= made.items()
+
+    tenant.http.patch(f"/v1/keys/{made['id']}", json={"user": "bob"}).raise_for_status()
+    page.get_by_role("button", name="Edit Kiosk").click()
+    expect(page.get_by_label("User", exact=True)).to_have_value("bob")
+    page.get_by_label("Role").select_option("approver")
+    dialog.get_by_role("button", name="Save").click()
+    expect(dialog).to_have_count(0)
+    assert stored(tenant, "Kiosk") == made | {"role": "approver"}
