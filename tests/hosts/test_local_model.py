@@ -1,7 +1,6 @@
 """The real `cortex-local`, which is downloaded on first use. It is too small to test for sense."""
 
 import json
-import re
 import subprocess
 from itertools import takewhile
 
@@ -9,8 +8,9 @@ import openai
 import psutil
 import pytest
 
+from tests.manual.pages import blocks
 from tests.support.cortex import serve
-from tests.support.processes import ROOT, eventually
+from tests.support.processes import eventually
 
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 CITY = {
@@ -51,19 +51,12 @@ def test_with_no_key_and_no_config_an_answer_streams(cortex, model):
     assert "very small model" in " ".join(cortex.process.output.split())
 
 
-def test_the_first_requests_that_the_manual_shows_are_answered(cortex):
-    manual = (ROOT / "docs" / "pathways.md").read_text()
-    lines = re.findall(r"^curl localhost:4000/(?:rest/summary|graphql).*?'$", manual, re.M | re.S)
+def test_the_graphql_request_that_the_manual_shows_is_answered(cortex):
+    command = blocks("connect/graphql")[1].code.strip().replace("4000", str(cortex.port))
 
-    by_rest, by_graphql = (
-        subprocess.check_output(
-            line.replace("4000", str(cortex.port)) + " -sf", shell=True, text=True
-        )
-        for line in lines
-    )
+    answer = subprocess.check_output(f"{command} -sf", shell=True, text=True)
 
-    assert "ferry" in by_rest.lower()
-    assert "ferry" in json.loads(by_graphql)["data"]["summary"]["result"].lower()
+    assert "ferry" in json.loads(answer)["data"]["summary"]["result"].lower()
 
 
 def test_json_follows_its_schema(cortex):

@@ -58,8 +58,8 @@ def read_folder(folder: Path, mistakes: list[str]) -> Iterator[tuple[str, Pathwa
             pathway._version = sha256(path.read_bytes() + helpers).hexdigest()
             yield path.stem, pathway, document
     mistakes += [
-        f"{path}:1: is JavaScript, and Cortex runs Python and YAML. docs/porting.md shows how to "
-        "port it; until then, put _ before its name."
+        f"{path}:1: is JavaScript, and Cortex runs Python and YAML. "
+        "docs/move/cortex-for-node.md shows how to port it; until then, put _ before its name."
         for path in paths
         if path.suffix.lower() in SCRIPTS and path.stem not in seen
     ]

@@ -97,7 +97,7 @@ def load(tmp_path):
         (
             "a.js",
             "export default {}",
-            "a.js:1: is JavaScript, and Cortex runs Python and YAML. docs/porting.md",
+            "a.js:1: is JavaScript, and Cortex runs Python and YAML. docs/move/",
         ),
     ],
 )

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import jsonschema
@@ -238,16 +236,6 @@ def test_validate_finds_what_only_a_start_would():
     )
     assert re.match(r"cortex.yaml:1: pathways.translate_azure: .* translate, ", unknown_pathway)
     assert not Path(".cortex").exists()
-
-
-def test_the_python_example_in_the_docs_runs():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)[
-        1
-    ]
-
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-
-    assert (done.stdout, done.stderr) == ('The words are ["one","two"]\n', "")
 
 
 async def test_names_that_lead_nowhere_or_collide_are_reported(monkeypatch):
