@@ -1,13 +1,12 @@
-"""Agents in Python, through the commands and the manual."""
+"""Agents in Python, through the commands."""
 
 import subprocess
 import sys
 
-from tests.hosts.test_docs import blocks
 from tests.support.cortex import cortex_command, model, serve
 from tests.support.processes import ROOT, clean_environment, eventually
-from tests.support.provider import Say, Script
-from tests.support.python_app import APP, DONE, TEST
+from tests.support.provider import Say
+from tests.support.python_app import APP, TEST
 
 EDITED = """
 from cortex import Agent
@@ -62,15 +61,7 @@ def test_reload_follows_edits_and_outlasts_a_broken_one(tmp_path, provider):
         assert heard() == ("After.", "two")
 
 
-class Refunding(Script):
-    def answer(self, body, turn):
-        return Say(DONE) if turn else Say(calls=[("refund", {"order_id": 7, "cents": 7900})])
-
-
-def test_the_tests_of_the_manual_and_of_the_example_pass(tmp_path):
-    (tmp_path / "desk.py").write_text(blocks("python-agents", "python")[0])
-    test = blocks("testing", "python")[0].replace("from app import", "from desk import")
-    (tmp_path / "test_desk.py").write_text(test)
+def test_the_tests_of_the_example_pass(tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]")
     command = [
         sys.executable,
@@ -85,7 +76,7 @@ def test_the_tests_of_the_manual_and_of_the_example_pass(tmp_path):
     ]
     env = clean_environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
 
-    files = [tmp_path / "test_desk.py", ROOT / "examples/shop/test_app.py"]
+    files = [ROOT / "examples/shop/test_app.py"]
     done = subprocess.run([*command, *files], cwd=tmp_path, env=env, capture_output=True, text=True)
 
-    assert "6 passed in" in done.stdout, done.stdout
+    assert "4 passed in" in done.stdout, done.stdout

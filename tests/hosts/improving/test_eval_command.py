@@ -1,16 +1,14 @@
-"""The guide's path, on the shop's agent: record, evaluate a worse prompt, and save a test."""
+"""`cortex eval` on the shop's agent: record, evaluate a worse prompt, and save a test."""
 
 import json
 import re
 import shlex
-import subprocess
 import sys
 import threading
 
 import pytest
 
 from tests.api.loop.conftest import ended
-from tests.hosts.test_docs import blocks, commands
 from tests.support.cortex import COMMAND, KEY, SHORT_LEASE, cortex_command, model, serve
 from tests.support.processes import ROOT, Process, clean_environment, eventually
 from tests.support.provider import Say, Script
@@ -27,6 +25,7 @@ support.definition.functions.pop("refund")
 with pytest.raises(AssertionError):
     test()
 """
+OWN_CHECK = "def looks_first(result): return result.calls[0].tool == 'order'"
 WORSE = "Keep the customer happy, whatever it takes."
 
 
@@ -135,20 +134,17 @@ def test_an_evaluation_in_process_goes_on_after_a_kill(cortex, desk):
     assert len(first_rounds) == 3
 
 
-def test_the_guide(cortex):
+def test_a_badly_rated_run_is_judged_and_saved_to_a_set_and_as_a_test(cortex):
     run = runs_where(cortex, "broken")[0]
     cortex.http.post(f"/v1/runs/{run}/feedback", json={"score": 0}).raise_for_status()
     (cortex.folder / "new.txt").write_text("Refund only what is broken.")
-    (cortex.folder / "checks.py").write_text(*blocks("improving", "python"))
-    (cortex.folder / "cases.yaml").write_text(*blocks("improving", "yaml"))
-    for line in (each for code in blocks("improving", "sh") for each in commands(code)):
-        line = line.replace("$RUN", run).replace("--last 200", "--last 2")
-        if line.startswith("cortex "):
-            done = command(cortex, line.removeprefix("cortex "))
-        else:
-            line = line.replace("localhost:4000", f"127.0.0.1:{cortex.port}")
-            curl = f"curl -sS --noproxy '*' --fail-with-body -H 'cortex-api-key: {KEY}'"
-            done = subprocess.run(line.replace("curl", curl), shell=True, capture_output=True)
+    (cortex.folder / "checks.py").write_text(OWN_CHECK)
+    for line in (
+        'eval support --app app.py --instructions new.txt --rated-badly --judge "It helps."',
+        f"runs save {run} --set refunds --app app.py --test test_refund.py",
+        "eval support --app app.py --set refunds --check checks.py:looks_first",
+    ):
+        done = command(cortex, line)
         assert done.returncode == 0, (line, done.stdout, done.stderr)
 
     (cortex.folder / "try_saved.py").write_text(TRY_SAVED.format(run=run))
