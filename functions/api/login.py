@@ -9,7 +9,7 @@ from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from functions.api.http.access import auth_mode, authenticate, owner_of
-from functions.api.http.cookies import give_cookie
+from functions.api.http.cookies import cookie_of, give_cookie
 from functions.api.http.origins import address_of, check_origin
 from functions.api.http.parameters import NEEDS_CONSOLE
 from functions.api.http.policy import Policy
@@ -17,7 +17,7 @@ from functions.api.http.responses import (
     JsonResponse,
 )
 from functions.api.http.routing import CurrentCall, GuardedRouter
-from shared.accounts.cookies import SIGN_IN
+from shared.accounts.cookies import BROWSER, SIGN_IN
 from shared.agents.entities import PLAIN
 from shared.config import Config
 from shared.core.errors import InvalidRequest, Unauthorized
@@ -73,10 +73,20 @@ async def log_in(call: CurrentCall, body: Login) -> Response:
 
 @router.post("/api/logout", dependencies=[Depends(_check_origin)])
 async def log_out(call: CurrentCall) -> Response:
-    """`cortex_uid` stays, so that the browser finds its conversations again."""
-    await call.services.accounts.cookies.sign_out(call.request.cookies.pop(SIGN_IN, ""))
+    """End the sign-in's cookie and its copies.
+
+    An access token names nobody, so the browser also becomes a new user: whoever signs in there
+    next does not find the last person's chats.
+    """
+    config = call.services.config
+    cookies = call.services.accounts.cookies
+    await cookies.sign_out(cookie_of(call.request, config, SIGN_IN))
     give_cookie(call.request, SIGN_IN, "")
-    return await describe_console(call)
+    if auth_mode(config) not in FORMS:  # Nobody has to sign in there.
+        return await describe_console(call)
+    if auth_mode(config) == "token":
+        give_cookie(call.request, BROWSER, cookies.browser("")[1] or "")
+    return _reply(config, None)
 
 
 def _reply(config: Config, caller: Principal | None) -> Response:

@@ -1,7 +1,7 @@
 """Answers from outside to what a run has asked: approvals, and the results of a client's tools."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -9,9 +9,9 @@ import orjson
 from shared.agents.edits import Edits, as_edit
 from shared.agents.guarded_forms import guarded_form
 from shared.agents.guarding import Guarding
-from shared.agents.rounds import task_of
+from shared.agents.rounds import task_of, warn
 from shared.agents.server_toolsets import CONNECT, REAUTHENTICATE
-from shared.core.errors import Conflict, Forbidden, InvalidRequest, NotFound
+from shared.core.errors import Conflict, CortexError, Forbidden, InvalidRequest, NotFound
 from shared.core.json_text import valid_json
 from shared.core.principal import Principal
 from shared.core.validation import validate
@@ -99,7 +99,7 @@ class Pending:
 
     async def answer(self, log: RunLog, answer: Answered) -> None:
         """The first answer stands. Repeating it is harmless, and any other is refused."""
-        answer = await self.guarding.answer(log, answer)
+        answer = await self._guarded(log, answer)
         try:
             await self.runs.tell(log, answer)
         except Refused:
@@ -130,6 +130,18 @@ class Pending:
         check_entry(log.state, beat)
         if not last or now > last.at + self.heartbeat_seconds / RECORDED_BEATS:
             await self.runs.tell(log, beat)
+
+    async def _guarded(self, log: RunLog, answer: Answered) -> Answered:
+        """A denial always stands. Its reason is left out if the guardrails cannot pass it."""
+        asked = log.state.asked.get(answer.id)
+        if answer.ok or not asked or asked.kind != "approval":
+            return await self.guarding.answer(log, answer)
+        if answer.text and answer.id in log.state.pending:
+            try:
+                return await self.guarding.answer(log, answer)
+            except CortexError as error:
+                await warn(log, f"The reason for a denial was left out. {error.message}")
+        return replace(answer, text="")
 
     async def _fill_in(self, caller: Principal, log: RunLog, asked: Asked, given: Any) -> None:
         """Answer a tool's own question. None declines it."""

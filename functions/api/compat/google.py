@@ -137,6 +137,7 @@ async def get_google_status(call: CurrentCall, google: UsableGoogle) -> Response
 
 
 @router.post(f"{BASE}/disconnect")
+@policy(only_stops=True)
 async def disconnect_google(call: CurrentCall, google: UsableGoogle) -> Response:
     caller = call.principal
     return JsonResponse(

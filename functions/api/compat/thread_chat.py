@@ -64,10 +64,12 @@ class ThreadChatMessage(TypedDict, total=False):
 
 
 @router.post("/v1/agent/threads/{id}/chat", responses=STILL_AT_WORK)
-@policy(allows_any_query=True)
+@policy(allows_any_query=True, may_stop=True)
 async def chat_in_thread(
     call: CurrentCall, thread: Annotated[str, Path(alias="id")], message: ThreadChatMessage
 ) -> Response:
+    if message.get("approved") is not False:
+        call.check_rate()
     _check_extras(call, message)
     text = message["text"].strip()
     if not text:
@@ -81,6 +83,7 @@ async def chat_in_thread(
         raise InvalidRequest("privateData: CortexLTM remembers every message", field="privateData")
     waiting, log = await _answered(call, thread, text, message)
     if not log:
+        call.check_rate()
         turn = ChatTurn(limit or USUAL_LIMIT, message.get("time_zone"))
         turn.given = await ltm.context(text, limit) if ltm else None
         log = await _begun(call, thread, text, message, turn, waiting)

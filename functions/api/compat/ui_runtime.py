@@ -12,6 +12,7 @@ from functions.api.http.parameters import (
     NEEDS_CONSOLE,
     OPERATORS_ONLY,
 )
+from functions.api.http.policy import policy
 from functions.api.http.responses import (
     JsonResponse,
 )
@@ -38,7 +39,10 @@ class FolderChoice(TypedDict):
 
 
 @router.post("/api/runtime/delta/action", dependencies=[OPERATORS_ONLY])
+@policy(may_stop=True)
 async def act_on_delta(call: CurrentCall, body: DeltaAction) -> Response:
+    if body["action"] != "discard":
+        call.check_rate()
     tenant = call.principal.tenant
     learning = call.services.feature(PlanningFeature).learning
     await agent_for(call.services, call.principal)

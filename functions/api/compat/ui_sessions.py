@@ -18,6 +18,7 @@ from functions.api.http.openapi import RawBody, replies_with
 from functions.api.http.parameters import (
     NEEDS_CONSOLE,
 )
+from functions.api.http.policy import policy
 from functions.api.http.responses import JsonResponse
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.http.uploads import MultipartForm, Upload, uploaded
@@ -31,6 +32,7 @@ from shared.core.sse import sse_event
 from shared.core.validation import STRICT
 from shared.features.planning.admission import check_file
 from shared.features.planning.feature import PlanningFeature
+from shared.features.planning.session import is_stop, is_yes
 from shared.files.formats import PICTURES
 from shared.files.hashes import lists_for
 from shared.files.records import StoredFile
@@ -96,15 +98,24 @@ async def follow_session(
 
 
 @router.post("/api/session/{id}/clarify")
+@policy(may_stop=True)
 async def clarify_session(call: CurrentCall, log: NamedSession, body: Clarification) -> Response:
+    asked = log.state.asked.get(body["clarification_id"])
+    if not asked or asked.kind != "approval" or is_yes(body["answer"]):
+        call.check_rate()
     pending = call.services.agents.pending
     await clarify(pending, call.principal, log, body["clarification_id"], body["answer"])
     return JsonResponse({"ok": True})
 
 
 @router.post("/api/session/{id}/interrupt")
+@policy(may_stop=True)
 async def interrupt_session(call: CurrentCall, log: NamedSession, body: Interruption) -> Response:
-    await call.services.agents.starter.send_message(log, body["message"])
+    if not is_stop(body["message"]):
+        call.check_rate()
+    is_repeat = call.rate_refusal and any(map(is_stop, log.state.inbox))
+    if not is_repeat:
+        await call.services.agents.starter.send_message(log, body["message"])
     return JsonResponse({"ok": True, "queued": True})
 
 

@@ -45,6 +45,8 @@ async def _heartbeat(call: Call, log: RunLog, given: Json) -> None:
 
 @_sent_to_a_run
 async def _answer_approval(call: Call, log: RunLog, given: Json) -> None:
+    if given["approved"]:
+        call.check_rate()
     answer = given["approvalId"], given["approved"], given.get("reason") or ""
     await call.services.agents.pending.approve(call.principal, log, *answer)
 

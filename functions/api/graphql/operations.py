@@ -12,8 +12,10 @@ from graphql import (
     ArgumentNode,
     DocumentNode,
     ExecutionResult,
+    FieldNode,
     GraphQLError,
     GraphQLSchema,
+    OperationDefinitionNode,
     OperationType,
     Visitor,
     execute,
@@ -41,6 +43,7 @@ MAX_QUERY = 4_000_000  # Characters. Parsing as many takes about a second.
 MAX_KEPT_QUERY = 8192
 MAX_QUERY_ON_LOOP = 500  # Validation is quadratic in the number of fields.
 MAX_MESSAGE = 1000
+STOPS = ("cancelRequest", "answerApproval", "__typename")
 
 
 PARAMETERS = TypeAdapter(GraphqlRequest)
@@ -66,6 +69,8 @@ class Operation:
         parameters = validate(PARAMETERS, given)
         schema = _SCHEMA.of(call.services.feature(PathwaysFeature).catalog.pathways)
         query = parameters["query"]
+        if len(query) > MAX_KEPT_QUERY or "mutation" not in query:  # Then it is not worth parsing.
+            call.check_rate()
         if len(query) > MAX_QUERY:
             problem = f"is over the limit of {MAX_QUERY} characters. Send long text as a variable"
             raise TooLarge(f"query: {problem}", field="query")
@@ -76,6 +81,8 @@ class Operation:
         if not operation:
             message = "operationName: should name one of the query's operations"
             raise Rejected([_error(GraphQLError(message), "OPERATION_RESOLUTION_FAILURE")])
+        if not _may_only_stop(operation):
+            call.check_rate()
         return cls(call, schema, document, operation.operation, parameters)
 
     async def result(self) -> Json:
@@ -107,6 +114,12 @@ class Operation:
         if result.data is None and not any("path" in error for error in errors):
             raise Rejected(errors)  # Its variables do not fit their types.
         return {"data": result.data, **({"errors": errors} if errors else {})}
+
+
+def _may_only_stop(operation: OperationDefinitionNode) -> bool:
+    fields = operation.selection_set.selections
+    is_mutation = operation.operation is OperationType.MUTATION
+    return is_mutation and all(isinstance(f, FieldNode) and f.name.value in STOPS for f in fields)
 
 
 def _error(error: GraphQLError, code: str) -> Json:

@@ -25,6 +25,7 @@ PAGE_POLICY = (
 
 
 @router.post("/graphql", openapi_extra=RawBody(GraphqlRequest))
+@policy(may_stop=True)
 async def post_graphql(call: CurrentCall) -> Response:
     from functions.api.graphql.http import respond
 

@@ -125,7 +125,7 @@ class GraphqlConnection:
                     f"A connection takes {MAX_OPERATIONS} operations at once.", status=429
                 )
             # Again each time: the key may have been revoked, and has a rate.
-            call = await Call.authenticated(request, counts=True)
+            call = await Call.authenticated(request, counts=True, may_stop=True)
             recheck = Recheck(request, self._services, call.principal)
             operation = await Operation.read(call, payload)
             async with aclosing(operation.results()) as results:

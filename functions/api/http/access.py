@@ -6,7 +6,7 @@ from dataclasses import replace
 from starlette.requests import Request
 from starlette.websockets import WebSocket
 
-from functions.api.http.cookies import basic_credential, is_same, visitor
+from functions.api.http.cookies import basic_credential, cookie_of, is_same, visitor
 from functions.api.http.named_user import for_named_user
 from functions.api.http.origins import address_of, check_local, check_origin, public_url
 from functions.api.http.policy import policy_of
@@ -50,8 +50,8 @@ async def authenticate(request: Request, services: Services, counts: bool) -> Pr
 
 def _challenge(request: Request, config: Config) -> str | None:
     # Not to the console's own requests, or the browser would cover its form with a dialog.
-    is_console = request.headers.get("sec-fetch-dest") == "empty" or SIGN_IN in request.cookies
-    if config.ui.mode == "basic" and not is_console:
+    is_console = request.headers.get("sec-fetch-dest") == "empty"
+    if config.ui.mode == "basic" and not (is_console or cookie_of(request, config, SIGN_IN)):
         return 'Basic realm="Cortex", charset="UTF-8"'
     if config.oidc:
         path = request.scope["route"].path if policy_of(request).is_oauth_resource else ""
@@ -79,7 +79,7 @@ async def _caller(request: Request, services: Services, counts: bool) -> Princip
     if mode == "token" and given:
         with services.accounts.guesses.one_by(address_of(request)):
             return _holder_of_token(given, request, services)
-    if not given and config.ui.enabled and (cookie := request.cookies.get(SIGN_IN)):
+    if not given and config.ui.enabled and (cookie := cookie_of(request, config, SIGN_IN)):
         check_origin(request, config)
         try:
             credential = await services.accounts.cookies.credential_in(cookie)

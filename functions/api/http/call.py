@@ -46,6 +46,7 @@ class Call:
     # For the request log: the model that was asked for, and the answer if bodies are kept.
     model: str | None = None
     answer: list[StreamEvent] | None = None
+    rate_refusal: RateLimited | None = None  # Held back, while the request may be a stop.
     _raw: bytes | None = None
     _body: Json | None = None
 
@@ -56,19 +57,27 @@ class Call:
         return call
 
     @classmethod
-    async def authenticated(cls, request: Request, counts: bool) -> "Call":
+    async def authenticated(cls, request: Request, counts: bool, may_stop: bool = False) -> "Call":
         call = await cls.anonymous(request)
-        await call.check_key(counts)
+        await call.check_key(counts, may_stop)
         return call
 
-    async def check_key(self, counts: bool) -> None:
+    async def check_key(self, counts: bool, may_stop: bool = False) -> None:
         """`counts` says whether the request counts against its key's rate."""
         try:
             self.principal = await authenticate(self.request, self.services, counts)
-        except RateLimited:
-            self.services.retries.note_refusal(attempt_of(self.request))
-            raise
+        except RateLimited as refusal:
+            self.rate_refusal = refusal
+            if not may_stop:
+                self.check_rate()
+            self.principal = await authenticate(self.request, self.services, counts=False)
         self.request.scope["recheck"] = Recheck(self.request, self.services, self.principal)
+
+    def check_rate(self) -> None:
+        """For a request that has turned out to do more than stop or deny."""
+        if self.rate_refusal:
+            self.services.retries.note_refusal(attempt_of(self.request))
+            raise self.rate_refusal
 
     async def find_user_in_body(self) -> None:
         """Before a route does anything. What is wrong with a body is for the route to say."""
@@ -123,6 +132,7 @@ class Call:
 
         `part` tells apart the runs of one request.
         """
+        self.check_rate()
         services = self.services
         caller = self.principal
         key = self.request.headers.get("idempotency-key")

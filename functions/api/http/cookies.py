@@ -1,12 +1,14 @@
 """Cookies on their way out, and the people whom `cortex publish ui` lets in."""
 
+import re
 from base64 import b64decode
+from hashlib import sha256
 from hmac import compare_digest
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from functions.api.http.origins import is_https
+from functions.api.http.origins import is_https, public_url
 from shared.accounts.cookies import BROWSER, SECONDS
 from shared.agents.entities import configured_entities
 from shared.config import Config
@@ -15,12 +17,14 @@ from shared.core.principal import DEFAULT_TENANT, Principal
 from shared.llm.conversation import Json
 from shared.services import Services
 
+BEFORE_PORT = re.compile(r"^\w+://(\[.*?\]|[^:/]*)")
+
 
 def visitor(request: Request, services: Services, user: str | None = None) -> Principal:
     """Without a name, each browser is a user of its own."""
     config = services.config
     if not user:
-        user, cookie = services.accounts.cookies.browser(request.cookies.get(BROWSER, ""))
+        user, cookie = services.accounts.cookies.browser(cookie_of(request, config, BROWSER))
         if cookie:
             give_cookie(request, BROWSER, cookie)
     entity = config.agent.id if config.agent else configured_entities(config)[1]
@@ -42,6 +46,20 @@ def basic_credential(request: Request) -> Json | None:
     return {"username": username, "password": password}
 
 
+def cookie_of(request: Request, config: Config, name: str) -> str:
+    if not request.cookies:
+        return ""
+    # A browser's conversations are found by this one, which once had the same name on any port.
+    earlier = request.cookies.get(BROWSER, "") if name == BROWSER else ""
+    return request.cookies.get(_own_name(request, config, name), earlier)
+
+
+def _own_name(request: Request, config: Config, name: str) -> str:
+    """A browser keeps one set of cookies for all the servers under a host name."""
+    place = BEFORE_PORT.sub("", public_url(request, config)).rstrip("/")
+    return f"{name}_{sha256(place.encode()).hexdigest()[:8]}" if place else name
+
+
 def give_cookie(request: Request, name: str, value: str) -> None:
     """An empty value takes it away."""
     request.scope.setdefault("new_cookies", {})[name] = value
@@ -51,5 +69,6 @@ def with_cookies(response: Response, request: Request, config: Config) -> Respon
     for name, value in request.scope.get("new_cookies", {}).items():
         seconds = SECONDS[name] if value else 0
         secure = is_https(request, config)
-        response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="strict")
+        own = _own_name(request, config, name)
+        response.set_cookie(own, value, seconds, secure=secure, httponly=True, samesite="strict")
     return response

@@ -24,6 +24,9 @@ class Policy:
     is_for_supabase_users: bool = False  # Their tokens need not be JWTs, and one is required.
     is_oauth_resource: bool = False  # It has metadata of its own, by RFC 9728.
     always_counts: bool = False  # Against the key's rate, as a POST does.
+    # What stops, denies or revokes is never refused for the key's rate.
+    only_stops: bool = False
+    may_stop: bool = False  # The route calls `Call.check_rate` for any request that does more.
 
     # Reading the request.
     allows_any_query: bool = False

@@ -6,6 +6,7 @@ from contextlib import suppress
 from starlette.requests import Request
 
 from functions.api.http.access import authenticate, given_key, users_token
+from functions.api.http.cookies import cookie_of
 from shared.accounts.cookies import SIGN_IN
 from shared.core.errors import Forbidden, Unavailable
 from shared.core.principal import Principal
@@ -56,4 +57,5 @@ class Recheck:
         """The config's keys, and its visitors, last as long as the process."""
         principal = self._principal
         is_token = principal.entities is not None and not principal.models
-        return bool(principal.key or is_token or SIGN_IN in self._request.cookies)
+        cookie = cookie_of(self._request, self._services.config, SIGN_IN)
+        return bool(principal.key or is_token or cookie)

@@ -78,9 +78,10 @@ class GuardedRoute(APIRoute):
             if self.policy.is_public:
                 call = await Call.anonymous(request)
             else:
-                counts = self.policy.always_counts or request.method == "POST"
-                call = await Call.authenticated(request, counts)
-                if self.policy.is_gateway and request.method == "POST":
+                is_work = request.method == "POST" and not self.policy.only_stops
+                counts = is_work or self.policy.always_counts
+                call = await Call.authenticated(request, counts, self.policy.may_stop)
+                if self.policy.is_gateway and request.method == "POST" and not call.rate_refusal:
                     begin_logging(call)
                 if self.policy.body_names_user and "GET" not in self.methods:
                     await call.find_user_in_body()

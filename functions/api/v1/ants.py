@@ -8,6 +8,7 @@ from functions.api.http.call import Call
 from functions.api.http.parameters import (
     OPERATORS_ONLY,
 )
+from functions.api.http.policy import policy
 from functions.api.http.responses import (
     JsonResponse,
     ListShape,
@@ -59,6 +60,7 @@ async def get_ant(call: CurrentCall, id: str) -> Response:
 
 
 @router.post("/v1/ants/{id}/stop", response_model=AntView)
+@policy(only_stops=True)
 async def stop_ant(call: CurrentCall, id: str) -> Response:
     return JsonResponse(view_of(await _ants(call).stop(call.principal, id)))
 

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from functions.api.http.call import Call
 from functions.api.http.parameters import NO_TOKENS, USUAL_PAGE, PageSize
+from functions.api.http.policy import policy
 from functions.api.http.responses import JsonResponse, PageShape, ReplyShape
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.files import LONGEST_SECONDS
@@ -156,6 +157,7 @@ async def get_batch(call: CurrentCall, log: NamedBatch) -> Response:
 
 
 @router.post("/v1/batches/{id}/cancel", response_model=BatchView)
+@policy(only_stops=True)
 async def cancel_batch(call: CurrentCall, log: NamedBatch) -> Response:
     """It is `cancelling` until its answers are in its files. One that has ended stays so."""
     await ask_to_cancel(call.services.runs, log)

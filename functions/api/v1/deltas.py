@@ -10,6 +10,7 @@ from functions.api.http.call import Call
 from functions.api.http.parameters import (
     TenantName,
 )
+from functions.api.http.policy import policy
 from functions.api.http.responses import (
     JsonResponse,
     ReplyShape,
@@ -69,12 +70,14 @@ async def apply_delta(call: CurrentCall, tenant: ManagedTenant, name: str) -> Re
 
 
 @router.post("/v1/deltas/{name}/reject", response_model=LearnedView)
+@policy(only_stops=True)
 async def reject_delta(call: CurrentCall, tenant: ManagedTenant, name: str) -> Response:
     await _learning(call).deltas.reject(tenant, [name])
     return await _learned(call, tenant)
 
 
 @router.post("/v1/deltas/rollback", response_model=LearnedView)
+@policy(only_stops=True)
 async def roll_back_delta(
     call: CurrentCall, tenant: ManagedTenant, at: float | None = None
 ) -> Response:

@@ -198,17 +198,20 @@ async def rate_run(call: CurrentCall, log: NamedRun, body: Feedback) -> Response
 
 
 @router.post("/v1/runs/{run}/cancel", response_model=RunView)
+@policy(only_stops=True)
 async def cancel_run(call: CurrentCall, log: NamedRun) -> Response:
     await ask_to_cancel(call.services.runs, log)
     return JsonResponse(run_view(log))
 
 
 @router.post("/v1/runs/{run}/pending/{pending}", response_model=RunView)
-@policy(allows_approvers=True)
+@policy(allows_approvers=True, may_stop=True)
 async def answer_pending(
     call: CurrentCall, log: NamedRun, pending: str, body: PendingAnswer
 ) -> Response:
     """Send one of `approved`, `result` and `answer`. An approval may bring other `arguments`."""
+    if body.get("approved") is not False:
+        call.check_rate()
     if len(body.keys() & {"approved", "result", "answer"}) != 1:
         raise InvalidRequest("body: should have one of `approved`, `result` and `answer`")
     arguments = body.get("arguments")

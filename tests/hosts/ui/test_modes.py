@@ -52,7 +52,8 @@ def test_each_browser_with_the_token_is_a_user_of_its_own(published, browser):
     assert len({file["user"] for file in kept}) == 3
     assert [c.get(f"/v1/files/{kept[0]['id']}").status_code for c in others] == [404, 404]
     assert first.post("/api/logout").json()["signed_in"] is False
-    assert first.post("/api/login", json={"token": TOKEN}).json()["user_id"] == kept[0]["user"]
+    assert first.post("/api/login", json={"token": TOKEN}).is_success
+    assert first.get(f"/v1/files/{kept[0]['id']}").status_code == 404
 
 
 def test_a_visitor_reaches_the_agent_and_no_more_and_the_operator_all(published, browser):
@@ -75,7 +76,7 @@ def test_a_visitor_reaches_the_agent_and_no_more_and_the_operator_all(published,
 
 
 def test_a_socket_that_another_origin_opens_cannot_use_the_cookie(published, browser):
-    cookie = {"cookie": f"cortex_session={browser(published, key=KEY).cookies['cortex_session']}"}
+    cookie = {"cookie": "=".join(*browser(published, key=KEY).cookies.items())}
 
     def greeted(origin):
         url, options = published.url.replace("http", "ws"), {"origin": origin, "proxy": None}
@@ -109,11 +110,12 @@ def test_mode_none_stays_on_loopback_and_makes_nobody_the_operator(tmp_path, pro
     with publish_ui(tmp_path, config, key=None) as cortex:
         client, forger = browser(cortex), browser(cortex)
         role, user = who(client)
-        forger.cookies["cortex_uid"] = user
+        (name,) = client.cookies
+        forger.cookies[name] = user
 
         assert f"listening on {cortex.url}" in cortex.process.output
         assert "not on 0.0.0.0: with ui.auth.mode none, anyone" in cortex.process.output
-        assert (role, [*client.cookies], who(client)) == ("user", ["cortex_uid"], (role, user))
+        assert (role, name[:10], who(client)) == ("user", "cortex_uid", (role, user))
         assert client.get("/api/config").json()["sign_in"] is None
         assert who(forger)[1] != user
         assert client.get("/v1/keys").status_code == 403
@@ -127,10 +129,11 @@ def test_basic_works_by_header_and_form_until_the_password_changes(tmp_path, bro
         return {"ui": {"auth": {"mode": "basic", "username": "ann", "password": password}}}
 
     with publish_ui(tmp_path, config("sésame:1"), key=None) as cortex:
+        first_url, first_host = cortex.url, cortex.url.removeprefix("http://")
         script, right = browser(cortex), ("ann", "sésame:1")
         del script.headers["origin"]
         client = browser(cortex, username="ann", password="sésame:1")
-        cookie = client.cookies["cortex_session"]
+        ((name, cookie),) = client.cookies.items()
 
         assert who(script, auth=right) == who(client) == ("user", "ann")
         assert "same:1" not in str(urlsafe_b64decode(cookie + "=="))
@@ -145,7 +148,8 @@ def test_basic_works_by_header_and_form_until_the_password_changes(tmp_path, bro
         assert script.post("/v1/files", **note, headers=ELSEWHERE).status_code == 403
 
     with publish_ui(tmp_path, config("another"), key=None) as cortex:
-        refusal = browser(cortex, {"cookie": f"cortex_session={cookie}"}).get("/v1/runs")
+        as_before = {"cookie": f"{name}={cookie}", "host": first_host}
+        refusal = browser(cortex, as_before).get("/v1/runs", headers={"origin": first_url})
         assert refusal.json()["error"]["message"] == "The username or the password is wrong."
 
 

@@ -1,5 +1,7 @@
 """A request's `mcp_approval_response` items, as answers to the run that asked."""
 
+from itertools import takewhile
+
 from functions.api.http.call import Call
 from shared.agents.continuing import check_entity, continue_run, revise
 from shared.agents.rounds import run_named_by
@@ -26,6 +28,19 @@ async def approval_named(call: Call, name: str) -> tuple[RunLog, Asked]:
                 return log, asked
     message = f"input: there is no approval request '{name[:100]}'"
     raise NotFound(message, field="input", code="pending_not_found")
+
+
+async def check_rate_unless_denial(call: Call) -> None:
+    """Past its key's rate, a request may deny approvals, and bring nothing else that is new."""
+    if not call.rate_refusal:
+        return
+    items = (await call.whole_json()).get("input")
+    latest = []
+    if isinstance(items, list) and all(isinstance(item, dict) for item in items):
+        latest = latest_items(items)
+    new = list(takewhile(lambda item: not _is_question(item), reversed(latest)))
+    if not (new and all(is_own_verdict(item) and item.get("approve") is False for item in new)):
+        call.check_rate()
 
 
 def latest_items(items: list[Json]) -> list[Json]:
@@ -73,8 +88,10 @@ async def answer_approvals(
         _check_all_answered(log, answers.keys() | outputs)
     has_outputs = not outputs.isdisjoint(state.asked)
     pending = call.services.agents.pending
+    if words or has_outputs or any(verdict["approve"] for verdict in verdicts.values()):
+        call.check_rate()
     if is_open and not has_outputs:  # Before the verdicts, which let the run go on.
-        await revise(log, await call.services.agents.pending.guarding.revision(log, request))
+        await revise(log, await pending.guarding.revision(log, request))
         for text in words:
             await pending.runs.tell(log, MessageReceived(text=text))
     for name, verdict in answers.items():

@@ -14,6 +14,7 @@ from functions.api.http.responses import Deleted, JsonResponse, deleted
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.models.answers import MODEL_ROUTE, OR_STREAM
 from functions.api.models.file_parts import body_with_files
+from functions.api.models.responses.approvals import check_rate_unless_denial
 from functions.api.models.responses.background import cancel_if_unfinished, current, stream_of
 from functions.api.models.responses.compacting import CompactRequest, compacted
 from functions.api.models.responses.items import item_list, listed_input
@@ -27,7 +28,9 @@ router = GuardedRouter("OpenAI", MODEL_ROUTE)
 
 
 @router.post("/v1/responses", responses=OR_STREAM, openapi_extra=RawBody(CreateRequest))
+@policy(may_stop=True)
 async def create_response(call: CurrentCall) -> Response:
+    await check_rate_unless_denial(call)
     turn = await ResponseTurn.read(call, await body_with_files(call))
     return await turn.answer()
 
@@ -69,7 +72,7 @@ async def get_response(
 
 
 @router.post("/v1/responses/{id}/cancel")
-@policy(overdue_advice=USUAL.overdue_advice)
+@policy(overdue_advice=USUAL.overdue_advice, only_stops=True)
 async def cancel_response(call: CurrentCall, id: str) -> Response:
     """One that has finished stays as it is."""
     stored = await call.services.responses.get(call.principal, id)

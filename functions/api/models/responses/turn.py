@@ -73,6 +73,7 @@ class ResponseTurn:
         is_kept = "conversation" in self.writer.response
         if has_verdicts or is_kept or is_run(self.call.services.config, self.request):
             return await self._following(*await self._run())
+        self.call.check_rate()
         return await respond(self.call, self.request, self.writer, self._store)
 
     async def _run(self) -> tuple[RunLog, int]:
@@ -81,6 +82,7 @@ class ResponseTurn:
         if answered := await answer_approvals(call, self.request, self.items, entity):
             call.name_run(answered[0])
             return answered
+        call.check_rate()
         dropped: list[str] = []
         found = await run_for(
             call,

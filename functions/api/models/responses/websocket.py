@@ -12,6 +12,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from functions.api.http.access import request_for
 from functions.api.http.call import Call
 from functions.api.models.file_parts import body_with_files
+from functions.api.models.responses.approvals import check_rate_unless_denial
 from functions.api.models.responses.reading import Exchange
 from functions.api.models.responses.turn import ResponseTurn
 from shared.core.errors import CortexError, InvalidRequest
@@ -78,7 +79,8 @@ class ResponsesConnection:
 
     async def _answer(self, message: bytes) -> None:
         # Again each time: the key may have been revoked, and has a rate.
-        call = await Call.authenticated(self._request(message), counts=True)
+        call = await Call.authenticated(self._request(message), counts=True, may_stop=True)
+        await check_rate_unless_denial(call)
         await call.find_user_in_body()
         event = await body_with_files(call)
         if event.get("type") != "response.create":
@@ -92,6 +94,7 @@ class ResponsesConnection:
         held = self._take_held(call, body)
         turn = await ResponseTurn.read(call, body | {"stream": True}, held)
         if event.get("generate") is False:  # Codex sends its tools and instructions ahead.
+            call.check_rate()
             await self._send_events(turn.writer.stream([Finished("stop", Usage())]))
         else:
             stream = await turn.answer()

@@ -55,6 +55,7 @@ async def answer_or_steer(call: Call, log: RunLog, message: Message, digest: str
         return await _answer(call, log, pending[0], given)
     if isinstance(given, dict) and "approved" in given:
         raise InvalidParamsError("The task waits for no such approval.")
+    call.check_rate()
     words = "\n".join([text, *(orjson.dumps(each).decode() for each in data)]).strip()
     if not words:
         raise InvalidParamsError("message.parts: should not be empty")
@@ -70,6 +71,8 @@ async def _answer(call: Call, log: RunLog, asked: Asked, given: Any) -> None:
     is_verdict = isinstance(given, dict) and "approved" in given
     if asked.kind == "approval" or (asked.form and is_verdict):
         approval = _approval(given)
+        if approval["approved"]:
+            call.check_rate()
         if approval.get("id", asked.id) != asked.id:
             raise InvalidParamsError("id: the task waits for no such approval")
         reason = approval.get("reason") or ""
@@ -78,6 +81,7 @@ async def _answer(call: Call, log: RunLog, asked: Asked, given: Any) -> None:
             call.principal, log, asked.id, approval["approved"], reason, arguments
         )
         return
+    call.check_rate()
     if isinstance(given, dict) and given.keys() <= {"id", "answer"} and "answer" in given:
         given = given["answer"]
     await pending.submit(call.principal, log, asked.id, given, success=True)

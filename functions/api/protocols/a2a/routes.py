@@ -58,11 +58,13 @@ async def get_agent_card(call: CurrentCall, agent: str) -> Response:
 
 
 @router.post("/v1/a2a", responses=OR_STREAM, openapi_extra=RawBody(JsonRpcRequest))
+@policy(may_stop=True)
 async def serve_default_agent_by_a2a(call: CurrentCall) -> Response:
     return await serve_a2a(call, await call.services.agents.entities.default_for(call.principal))
 
 
 @router.post("/v1/a2a/{agent}", responses=OR_STREAM, openapi_extra=RawBody(JsonRpcRequest))
+@policy(may_stop=True)
 async def serve_a2a(call: CurrentCall, agent: str) -> Response:
     from functions.api.protocols.a2a.rpc import answer
 

@@ -43,6 +43,8 @@ METHODS: dict[str, tuple[type[Message], Method]] = {
         push_configs.delete,
     ),
 }
+# A message may be a denial.
+MAY_STOP = ("CancelTask", "DeleteTaskPushNotificationConfig", "SendMessage", "SendStreamingMessage")
 
 
 async def answer(call: Call, agent: str) -> Response:
@@ -51,6 +53,8 @@ async def answer(call: Call, agent: str) -> Response:
         body = await call.json()
         request_id = _id_of(body)
         shape, method = _method_of(call, body)
+        if body["method"] not in MAY_STOP:
+            call.check_rate()
         params = await call.off_loop_if_large(partial(_params, call, shape), body.get("params"))
         _take_user(call, body.get("params") or {})
         entity = await call.services.agents.entities.get(call.principal, agent, "agent")

@@ -64,6 +64,8 @@ async def _take(agent: ServedAgent, params: types.SendMessageRequest) -> RunLog:
     if accepted and not any(fnmatchcase(ours, mode) for ours in OUTPUT_MODES for mode in accepted):
         raise ContentTypeNotSupportedError(f"This agent answers in {TEXT} or {DATA}.")
     receiver = None
+    if not message.task_id or configuration.HasField("task_push_notification_config"):
+        agent.call.check_rate()
     if configuration.HasField("task_push_notification_config"):
         receiver = await push_configs.receiver_of(
             agent, configuration.task_push_notification_config

@@ -98,9 +98,12 @@ async def run_for(
     options = await call.off_loop_if_large(lambda asked: _options(call, asked), request)
     call.name_in_header("x-cortex-dropped", request.dropped)
     if latest and _continues(request, latest):
+        if not _only_denies(request, latest):
+            call.check_rate()
         _check_not_late(request, latest)
         await _answer(call, request, latest)
         return latest
+    call.check_rate()
     message = request.message
     if not message:
         raise InvalidRequest("messages: should have one from the user", field="messages")
@@ -123,6 +126,11 @@ def _answer_to(asked: Asked, request: PageRequest, log: RunLog) -> PageDecision 
     if asked.kind == "approval":
         return request.decisions.get(asked.id)
     return request.results.get(call_id_of(log, asked))
+
+
+def _only_denies(request: PageRequest, log: RunLog) -> bool:
+    answers = [_answer_to(asked, request, log) for asked in awaited_answers(request, log)]
+    return bool(answers) and all(isinstance(a, PageDecision) and not a.approved for a in answers)
 
 
 def _fingerprint(request: PageRequest, message: PageMessage) -> str:

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from functions.api.http.call import Call
 from functions.api.http.openapi import RawBody, replies_with
 from functions.api.http.parameters import USUAL_PAGE, PageSize
+from functions.api.http.policy import policy
 from functions.api.http.responses import EventStream, searched_page
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.protocols.front_ends.ai_sdk import HEADERS, AiSdkStream, UiChatRequest
@@ -59,6 +60,7 @@ class PageStream(Protocol):
 
 
 @router.post("/v1/ai-sdk/{agent}", openapi_extra=RawBody(UiChatRequest), **EVENTS)
+@policy(may_stop=True)
 async def send_ai_sdk_messages(call: CurrentCall, agent: str) -> Response:
     """The UI message stream of the AI SDK's `useChat`."""
     stream = await call.off_loop_if_large(AiSdkStream, await call.json())
@@ -78,6 +80,7 @@ async def resume_ai_sdk_stream(call: CurrentCall, agent: str, chat: str) -> Resp
 
 
 @router.post("/v1/ag-ui/{agent}", openapi_extra=RUN_AGENT_INPUT, **EVENTS)
+@policy(may_stop=True)
 async def run_ag_ui_agent(call: CurrentCall, agent: str) -> Response:
     """The events of AG-UI 1.0."""
     from functions.api.protocols.front_ends.ag_ui import AgUiStream

@@ -8,6 +8,7 @@ from fastapi import Depends
 from starlette.responses import Response
 
 from functions.api.http.parameters import NO_TOKENS, USUAL_PAGE, Order, PageSize
+from functions.api.http.policy import policy
 from functions.api.http.responses import Deleted, JsonResponse, deleted
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.vector_stores.parameters import (
@@ -133,6 +134,7 @@ async def get_file_batch(call: CurrentCall, base: ReadableBase, batch: str) -> R
 
 
 @router.post(BATCHES + "/{batch}/cancel", response_model=FileBatchView)
+@policy(only_stops=True)
 async def cancel_file_batch(call: CurrentCall, base: ChangeableBase, batch: str) -> Response:
     """Files that have been read stay in the base."""
     view, _ = await _batch(call, base, batch)
