@@ -16,12 +16,27 @@ def _domains(names: list[str]) -> list[str]:
 
 
 class GoogleConfig(Section):
+    """The OAuth client for [Google's tools](../build/google.md). It asks for the scopes `openid`,
+    `email`, `profile`, `calendar.events`, `drive.metadata.readonly`, `gmail.readonly` and
+    `gmail.compose`. Each user's tokens are stored encrypted.
+    """
+
     client_id: str | None = None
+    """The id of an OAuth client for a web application."""
     client_secret: str | None = None
+    """That client's secret."""
     redirect_uri: str | None = None
+    """Where Google sends the browser. If this is not set, it is Cortex's own callback under
+    `public_url`.
+    """
     timeout_seconds: PositiveFloat = 8
+    """For each call to Google."""
     allowed_recipient_domains: Annotated[CommaList, AfterValidator(_domains)] = []
-    base_url: SecureUrl | None = None  # In place of all of Google's hosts.
+    """The exact domains that mail may go to, checked when a draft is made and when it is sent. An
+    empty list allows any.
+    """
+    base_url: SecureUrl | None = None
+    """An address in place of all of Google's hosts."""
 
     @property
     def is_on(self) -> bool:

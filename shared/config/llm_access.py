@@ -38,28 +38,47 @@ FROM_VARIABLES = {
 
 
 class LlmChanges(Section):
-    """Those of a task's override. The rest is as in `default`."""
+    """Changes to `default`, for one task type."""
 
     provider: Provider | None = None
+    """The vendor. If it differs from the default's, no other key is inherited."""
     model: str | None = None
+    """The vendor's name for the model. `cortex-local` is the built-in one."""
     function: str | None = None
+    """For the provider `custom`, the dotted path of your function."""
     max_tokens: PositiveInt = 4096
+    """The most tokens in an answer."""
     temperature: NonNegativeFloat | None = None
+    """If this is not set, the model's own default applies."""
     thinking_budget_tokens: NonNegativeInt = 0
+    """Tokens that the model may spend on reasoning."""
     base_url: HttpUrl | None = None
+    """Replaces the vendor's address. The key is sent there too."""
     headers: dict[str, HeaderValue] = {}
+    """Sent with each call."""
     api_version: str | None = None
+    """Sent as `api-version`, as Azure requires."""
     api_key_env_var: str | None = None
+    """The variable that holds the key, if it is not the vendor's usual one. An empty name sends no
+    key.
+    """
     endpoint_env_var: str | None = None
+    """The variable that holds the address."""
     region_env_var: str | None = None
+    """The variable that holds Bedrock's region."""
     access_key_env_var: str | None = None
+    """The variable that holds Bedrock's access key. All Bedrock entries share one set of keys."""
     secret_key_env_var: str | None = None
+    """The variable that holds Bedrock's secret key."""
     session_token_env_var: str | None = None
+    """The variable that holds Bedrock's session token."""
 
 
 class LlmConfig(LlmChanges):
     provider: Provider
+    """The vendor."""
     task_overrides: dict[str, LlmChanges] = {}
+    """Under `default`, the same as `llm_access.task_overrides`."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -129,9 +148,17 @@ class LlmConfig(LlmChanges):
 
 
 class LlmAccessConfig(Section):
+    """A planned agent's models. Without this section, it uses the server's default model. Each
+    entry is also served as the model `llm:ALIAS`. Wherever a setting takes an alias, any model's
+    name works too.
+    """
+
     default: LlmConfig | None = None
+    """The model for everything that names no other."""
     providers: dict[str, LlmConfig] = {}
+    """More models, each under an alias."""
     task_overrides: dict[str, LlmChanges] = {}
+    """Changes to `default`, by task type."""
 
     @model_validator(mode="after")
     def _overrides_are_whole(self) -> Self:

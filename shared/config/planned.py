@@ -44,6 +44,9 @@ class PlannedSettings(Section):
     user_config: pipeline.UserConfig = pipeline.UserConfig()
     schedules: list[ScheduleConfig] = []
     mcp_serves: Literal["memory", "agent"] = "memory"
+    """Whether `/mcp` offers memory's tools, or the planned agent. `cortex publish mcp` chooses the
+    agent.
+    """
 
     _llm_variables: dict[str, str] = PrivateAttr(default_factory=dict)
 

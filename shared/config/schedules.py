@@ -39,17 +39,36 @@ def _time_zone(name: str) -> str:
 
 
 class ScheduleConfig(Section):
+    """[Runs that start by the clock](../build/schedules.md). Those in the config belong to the
+    default tenant. `cortex serve` looks every five seconds, and the Function app every thirty.
+    """
+
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    """Its id in the API and the commands."""
     cron: Annotated[str, Field(max_length=200), AfterValidator(_cron)]
+    """Five fields, or `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`. A sixth field in
+    front gives seconds.
+    """
     timezone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
+    """A time that the clocks skip comes right after the change. One that they repeat comes once."""
     input: str = Field(
         min_length=1, max_length=100_000, validation_alias=AliasChoices("input", "request")
     )
+    """The message that starts each run. A planned agent asks no questions in it."""
     entity: str | None = None
+    """The agent. If this is not set, it is the default one."""
     user: str | None = Field(None, max_length=256)
+    """The user whom the runs are for."""
     overlap: Literal["skip", "queue", "replace", "allow"] = "skip"
+    """What happens while the last run has not ended. `queue` lets one occurrence wait, and
+    `replace` cancels that run.
+    """
     missed: Literal["skip", "once", "all"] = "once"
+    """What happens to occurrences that are over 150 seconds late. `all` runs them one after
+    another. None counts from before the schedule was made, or its timing changed.
+    """
     enabled: bool = True
+    """If false, the schedule is paused."""
 
     def times(self, start: float, backwards: bool = False) -> Iterator[float]:
         """The occurrences after `start`, or before it."""

@@ -133,9 +133,20 @@ class Config(PlannedSettings):
     enable_cache: bool | None = None
 
     pathways_path: Folder | None = None
+    """The folder of [pathway](../build/pathways.md) files. If this is not set, it is `pathways`
+    beside the config file. Subfolders add no prefix to a name. Folders named `shared`, and names
+    that start with `_` or `.`, are skipped. A file replaces the built-in pathway of its name.
+    """
     pathways: dict[str, Any] = {}
+    """Changes to pathways by name, such as `summary: {model: gpt-5.4}`, or whole new ones.
+    `inputParameters` are merged.
+    """
     pathway_publish_key: str | None = None
+    """If this is set, `putPathway` and `deletePathway` must send it as `key`."""
     enable_graphql_cache: bool | None = None
+    """Keeps the whole result of a GraphQL query for a day, for each user, if its pathway has
+    temperature 0 and no saved context. False here or in the pathway wins.
+    """
 
     apps: CommaList = []  # Python files whose agents are served.
     entity_constants: dict[str, Any] = {}

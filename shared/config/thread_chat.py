@@ -37,10 +37,17 @@ def _vendor(name: str) -> str:
 
 class RoleConfig(Section):
     provider: Annotated[str, AfterValidator(_vendor)] | None = None
+    """A vendor, or `openai_compatible`. With only a key or an address, it is `groq`."""
     model: str | None = None
+    """Alone, it is any model that Cortex serves. If nothing is set, the agent's model is used."""
     api_key: HeaderValue | None = None
+    """The key, if it is not the vendor's usual one."""
     api_base_url: HttpUrl | None = None
+    """Replaces the vendor's address."""
     timeout_seconds: PositiveFloat | None = None
+    """If this is not set, it is 120. With a provider, key or address here, it is 8 for the planner
+    and 10 for the answer.
+    """
 
     @property
     def has_own_access(self) -> bool:
@@ -49,16 +56,38 @@ class RoleConfig(Section):
 
 class SynthesisConfig(RoleConfig):
     enabled: bool = True
+    """If false, the steps' results are listed without a model."""
 
 
 class ThreadChatConfig(Section):
+    """[Thread chat](../build/planned-agents.md) uses an agent's instructions, model, memory, tools
+    and approval rules. The agent's `max_cost` binds each message, but its `max_rounds` and
+    `timeout_seconds` do not apply.
+    """
+
     entity: str | None = None
+    """The agent, for a message that names none."""
     planner: RoleConfig = RoleConfig()
+    """The model that plans."""
     synthesis: SynthesisConfig = SynthesisConfig()
+    """The model that writes the answer. It takes from `planner` what it leaves out, unless it names
+    another provider or address.
+    """
     max_steps: Annotated[int, _between(1, 8)] = 4
+    """Limit: Steps in one message's plan. A plan with more is invalid. It is kept between 1 and
+    8.
+    """
     context_messages: Annotated[int, _between(4, 24)] = 10
+    """How many earlier messages the planner sees. It is kept between 4 and 24."""
     ltm_url: HttpUrl | None = None
+    """A CortexLTM service, which then keeps the default tenant's history and memory, and gives its
+    direct answers. Messages with `files` or `privateData` are refused. A turn that ends after its
+    request is not written there.
+    """
     ltm_api_key: HeaderValue | None = None
+    """That service's key. A signed-in user's token is passed on too, but a key of Cortex's never
+    is.
+    """
 
     def role(self, name: str) -> RoleConfig:
         """The writer is the planner, but for what it changes. A key never goes to another place."""
