@@ -14,11 +14,14 @@ Source = Config | ConfigSource | DefinesEntity
 
 
 def create_app(config: Source = None, *, agents: Iterable[AgentSource] = ()) -> "FastAPI":
-    """The one-process host as an ASGI app, for your own server or to mount in your own app.
+    """Cortex as an ASGI app, for your own server or to mount in your own app.
 
-    `config` is a `Config`, what `load_config` takes, or an `Agent` to add to the usual config.
-    The app cannot know who can reach it, so it needs `api_keys`, or `keyless` to serve this
-    machine without one.
+    The app cannot know who can reach it, so it needs `api_keys`, or `keyless` to serve this machine
+    without one. Run it with one worker process.
+
+    Args:
+        config: A `Config`, what `load_config` takes, or an `Agent` to add to the usual config.
+        agents: Agents to serve beside the config's, or the Python files that have them.
     """
     from cortex.host.host import Host
 
@@ -33,7 +36,15 @@ def serve(
     port: int | None = None,
     reload: bool = False,
 ) -> None:
-    """Serve until interrupted, as `cortex serve` does. Raises `ConfigError` if it cannot start."""
+    """Serve until interrupted, as `cortex serve` does. Raises `ConfigError` if it cannot start.
+
+    Args:
+        config: A `Config`, what `load_config` takes, or an `Agent` to add to the usual config.
+        agents: Agents to serve beside the config's, or the Python files that have them.
+        host: The address to listen on, in place of the config's.
+        port: The port, in place of the config's.
+        reload: Whether to pick up edits to agents and pathways.
+    """
     from cortex.host.server import run_server
 
     loaded = loaded_config(config, agents)

@@ -35,10 +35,18 @@ _declared: WeakKeyDictionary[Function, ToolOptions] = WeakKeyDictionary()
 
 
 class Agent(Runner[Output], DefinesEntity):
-    """An entity whose tools can be functions, and whose result can have a type.
+    """An agent whose tools can be your functions, and whose result can have a type.
 
-    `tools` takes functions, other agents, MCP servers, and the names of the config's tools.
-    `output` is any type that pydantic can check, or a JSON schema. Raises `ConfigError`.
+    It runs in your own process, or is served by `cortex serve app.py`. No other agent, pathway or
+    route can call its functions. A mistake in its definition raises `ConfigError`.
+
+    Args:
+        name: Its id, of letters, digits, dots, dashes and underscores. It is served as the model
+            `cortex-agent/<name>`.
+        output: The type of its result: anything that Pydantic can check, or a JSON Schema.
+        instructions: Its system prompt, or a function that makes one from a `ToolContext`.
+        tools: Functions, other agents, `MCPServer`s, and the names or patterns of the config's
+            tools. It has no others.
     """
 
     definition: AgentDefinition
@@ -126,7 +134,13 @@ class Agent(Runner[Output], DefinesEntity):
     def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 
     def tool(self, function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Function:
-        """Give the agent a function as a tool. The function itself stays as it is."""
+        """Give the agent a function as a tool. Use it as a decorator, with or without options.
+
+        The tool's schema comes from the signature, and from a docstring in Google's, NumPy's or
+        Sphinx's style. Wrong arguments go back to the model, and the function is not called. It may
+        return text, a list of `Source`, or anything that Pydantic can serialise. A function that is
+        not async runs on a thread, so it may block. The function itself stays as it is.
+        """
         caller = _caller()
 
         def declare(function: F) -> F:
@@ -136,7 +150,10 @@ class Agent(Runner[Output], DefinesEntity):
         return declare if function is None else declare(function)
 
     def instructions(self, function: InstructionsF) -> InstructionsF:
-        """Add what the function returns to the instructions. It is called as each run begins."""
+        """Add what the function returns to the instructions. Use it as a decorator.
+
+        The function takes a `ToolContext`, and is called as each run begins.
+        """
         self.definition.add_instructions(function)
         return function
 

@@ -32,8 +32,9 @@ Call = PendingCall | str | None  # One of `pending`, or its id. Needed if there 
 class Run(Generic[Output]):
     """A run as it was last seen. Each method brings it up to date, and returns it.
 
-    A method that answers goes on until the run has ended or waits again, unless `wait=False`.
-    Each blocks, and has a form that ends in `_async` to be awaited instead.
+    `approve`, `deny` and `answer` go on until the run has ended or waits again, unless
+    `wait=False`. Their `call` is one of `pending` or its id, and is needed only if several are
+    pending. You get a `Run` from an agent or a `Client`, and do not make one yourself.
     """
 
     def __init__(self, connection: Connection, view: Json, output: TypeAdapter[Any] | None) -> None:
@@ -47,27 +48,32 @@ class Run(Generic[Output]):
 
     @property
     def id(self) -> str:
+        """Its id, which `get` and the HTTP API take."""
         return str(self._view["id"])
 
     @property
     def agent(self) -> str | None:
+        """The name of its agent."""
         return cast(str | None, self._view["entity"])
 
     @property
     def user(self) -> str | None:
+        """Whom it is for, if its request named anyone."""
         return cast(str | None, self._view["user"])
 
     @property
     def thread(self) -> str | None:
+        """The conversation that it belongs to, if any."""
         return cast(str | None, self._view["thread"])
 
     @property
     def version(self) -> str | None:
-        """Of its agent, as the run began."""
+        """The version of its agent as the run began."""
         return cast(str | None, self._view.get("version"))
 
     @property
     def status(self) -> Status:
+        """Where it stands. It has ended once it is `completed`, `failed` or `cancelled`."""
         return cast(Status, self._view["status"])
 
     @property
@@ -93,30 +99,37 @@ class Run(Generic[Output]):
 
     @property
     def pending(self) -> list[PendingCall]:
+        """The approvals and answers that it waits for."""
         return [read_as(PendingCall, each) for each in self._view["pending"]]
 
     @property
     def warnings(self) -> list[str]:
+        """What went wrong without failing it, such as a call whose outcome is unknown."""
         return list(self._view["warnings"])
 
     @property
     def usage(self) -> RunUsage:
+        """The tokens and the cost of its model calls."""
         return read_as(RunUsage, self._view["usage"] | {"cost": self._view["cost"]})
 
     @property
     def sources(self) -> list[Source]:
-        """What its answer cites."""
+        """The passages that its answer cites."""
         return [read_as(Source, each) for each in self._view.get("sources") or []]
 
     def approve(
         self, call: Call = None, *, arguments: Mapping[str, Any] | None = None, wait: bool = True
     ) -> Self:
-        """Let the call be made. `arguments` take the place of the model's of the same names."""
+        """Let the call be made.
+
+        `arguments` take the place of the model's of the same names, and are checked as those were.
+        """
         return wait_for(self._approve(call, arguments, wait))
 
     async def approve_async(
         self, call: Call = None, *, arguments: Mapping[str, Any] | None = None, wait: bool = True
     ) -> Self:
+        """The async form of `approve`."""
         return await await_for(self._approve(call, arguments, wait))
 
     def deny(self, reason: str = "", *, call: Call = None, wait: bool = True) -> Self:
@@ -124,29 +137,38 @@ class Run(Generic[Output]):
         return wait_for(self._answer(call, {"approved": False, "reason": reason}, wait))
 
     async def deny_async(self, reason: str = "", *, call: Call = None, wait: bool = True) -> Self:
+        """The async form of `deny`."""
         return await await_for(self._answer(call, {"approved": False, "reason": reason}, wait))
 
     def answer(self, value: Any, *, call: Call = None, wait: bool = True) -> Self:
-        """Answer a question that a tool has asked."""
+        """Answer a tool's question with `value`, or give it as the result of a client's tool."""
         return wait_for(self._answer(call, {"result": value}, wait))
 
     async def answer_async(self, value: Any, *, call: Call = None, wait: bool = True) -> Self:
+        """The async form of `answer`."""
         return await await_for(self._answer(call, {"result": value}, wait))
 
     def cancel(self) -> Self:
+        """Stop the run, with any model call or tool call that is under way."""
         return self._seen_as(wait_for(self._connection.cancel(self.id)))
 
     async def cancel_async(self) -> Self:
+        """The async form of `cancel`."""
         return self._seen_as(await await_for(self._connection.cancel(self.id)))
 
     def refresh(self) -> Self:
+        """Read its present state, without waiting."""
         return self._seen_as(wait_for(self._connection.get(self.id)))
 
     async def refresh_async(self) -> Self:
+        """The async form of `refresh`."""
         return self._seen_as(await await_for(self._connection.get(self.id)))
 
     def wait(self) -> Self:
-        """Until it has ended or waits for an answer. `await run` does the same."""
+        """Wait until it has ended or waits for an answer. `await run` does the same.
+
+        In a script, this also takes up a run that a crash cut off.
+        """
         return self._seen_as(wait_for(self._connection.settled(self.id)))
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -154,7 +176,7 @@ class Run(Generic[Output]):
         return self._seen_as(view)
 
     def stream(self) -> "RunStream[Output]":
-        """Its events that have not been streamed yet, until it has ended or waits."""
+        """Give its events that have not been streamed yet, until it has ended or waits."""
         return RunStream(self._itself)
 
     async def _itself(self) -> Self:
@@ -206,7 +228,10 @@ class Run(Generic[Output]):
 
 
 class RunStream(Generic[Output]):
-    """A run's events, for `for` or `async for`. When they end, `run` has ended or waits."""
+    """A run's events, for `for` or `async for`. When they end, `run` has ended or waits.
+
+    After `run.approve(wait=False)`, loop over it again for the rest.
+    """
 
     def __init__(self, begin: Callable[[], Awaitable[Run[Output]]]) -> None:
         self._begin = begin
@@ -214,6 +239,7 @@ class RunStream(Generic[Output]):
 
     @property
     def run(self) -> Run[Output]:
+        """Its run, which begins when the stream is first read."""
         if not self._run:
             raise RuntimeError("The run begins when its stream is read. Loop over it first.")
         return self._run

@@ -34,18 +34,20 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ModelInput:
-    """What the model was sent."""
+    """What a `ScriptedModel` was sent in one call."""
 
     instructions: str
+    """The system prompt."""
     messages: list[dict[str, Any]]
-    """As Chat Completions has them, without the instructions."""
+    """The conversation, as Chat Completions has it, without the instructions."""
     tools: dict[str, dict[str, Any]]
-    """Each one's `description` and `parameters`, by name."""
+    """Each tool's `description` and `parameters`, by its name."""
     output: dict[str, Any] | None
     """The JSON schema that the answer is to fit."""
 
     @property
     def tool_results(self) -> list[str]:
+        """The text of each tool result in the conversation."""
         return [message["content"] for message in self.messages if message["role"] == "tool"]
 
 
@@ -54,10 +56,17 @@ Answer = object
 
 
 class ScriptedModel:
-    """Gives its answers in order, to the agent and to the agents among its tools.
+    """A model that gives its answers in order, to the agent and to the agents among its tools.
 
-    A function in the script is given the `ModelInput`, and returns the answer. Runs that have the
-    same model share a store in memory, unless they are given another.
+    Each item of `script` is a text, a typed result, a `ToolCall`, or a list of calls for one round.
+    It may also be a function that is given the `ModelInput` and returns one of those. If the script
+    runs out, the test fails with `ScriptEnded`.
+
+    Runs that have the same model share a store in memory, unless they are given another. Memory
+    then matches texts by their words, since no embedder is loaded.
+
+    Attributes:
+        requests: A `ModelInput` for each answer that it has given.
     """
 
     def __init__(self, script: Iterable[Callable[[ModelInput], Answer] | Answer]) -> None:
@@ -74,17 +83,21 @@ class ScriptedModel:
 
     @property
     def store(self) -> InMemoryStore:
+        """The store of the runs that are given this model and no other store."""
         self._store = self._store or InMemoryStore()
         return self._store
 
     @property
     def settings(self) -> Json:
-        """As an entry of the config's `models`."""
+        """This model as an entry of the config's `models`."""
         function = f"{__name__}:{scripted_answer.__name__}"
         return {"type": "CUSTOM", "function": function, "params": {"script": self._id}}
 
     def raise_failure(self) -> None:
-        """The script's own, so that no test takes it for the failure of a run."""
+        """Raise the script's own error, so that no test takes it for the failure of a run.
+
+        Cortex calls this itself.
+        """
         if failure := self._failure:
             self._failure = None
             raise failure

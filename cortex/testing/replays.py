@@ -30,10 +30,13 @@ MODEL_FIELDS = {"model", "model_override", "preferred_model"}
 def replay(
     agent: Agent[Any] | str | Json, case: Mapping[str, Any], **where: Unpack[Where]
 ) -> CaseResult:
-    """Its tool calls are answered from the case's `tool_results`.
+    """Run a saved case through an agent, with none of its tools called.
 
-    `agent` may name an entity of the `config`, or be a body of `POST /v1/entities`. Raises
-    `AssertionError` if the run does not complete, or fails one of the case's `checks`.
+    Raises `AssertionError` if the run does not complete, or fails one of the case's `checks`.
+
+    Args:
+        agent: An `Agent`, the name of an agent of the `config`, or a body of `POST /v1/entities`.
+        case: As `GET /v1/runs/{id}/case` gives it. Its `tool_results` answer the tool calls.
     """
     checked = validate(CASE, dict(case), ("case",))
     checks = checked.get("checks", {})

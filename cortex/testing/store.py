@@ -25,11 +25,16 @@ from shared.storage.store import in_memory
 
 
 class InMemoryStore:
-    """Runs that are given the same one share their threads and memory. No others see them.
+    """A store for tests. Runs that are given the same one share their threads and memory.
 
-    It can kill the process once: before its `kill_at`th step, counted from 1; just before the
-    tool `kill_before` is called; or when `kill_after` has been called and its result is not yet
-    stored. Cortex then starts again, and the run goes on as it would after a real crash.
+    It can simulate one crash. Cortex then starts again, and the run goes on as it would after a
+    real one.
+
+    Args:
+        kill_at: Crash before this step, counted from 1.
+        kill_before: Crash just before the tool of this name is called.
+        kill_after: Crash when the tool of this name has been called, and its result is not yet
+            stored.
     """
 
     def __init__(
@@ -43,6 +48,7 @@ class InMemoryStore:
 
     @property
     def was_killed(self) -> bool:
+        """Whether the crash has come."""
         return self._data.kill.has_come
 
     def connect(
@@ -52,6 +58,7 @@ class InMemoryStore:
         model: StandInModel | None,
         tenant: str,
     ) -> LocalConnection:
+        """Open the store for an agent. Cortex calls this itself."""
         data = self._data
         key = agent, id(source), model, tenant
         if not (connection := data.connections.get(key)):
@@ -62,7 +69,10 @@ class InMemoryStore:
 
 
 def at_every_step() -> Iterator[InMemoryStore]:
-    """A store that kills at the first step, then one for the second, until no step is left."""
+    """Give a store that crashes at the first step, then one for the second, until no step is left.
+
+    Pass each to a run as `store=`.
+    """
     for step in count(1):
         store = InMemoryStore(kill_at=step)
         yield store

@@ -24,22 +24,35 @@ Names = Annotated[
     list[Annotated[str, Field(max_length=200)]], BeforeValidator(comma_list), Field(max_length=200)
 ]
 MAX_CHECKS = 20
+"""Limit: Checks in one `guardrails` section. More are refused."""
 
 
 class CheckConfig(Section):
-    """A function, or a question for a model."""
+    """A function, or a statement for a model to judge. A check that raises or takes too long
+    blocks.
+    """
 
     model_config = ConfigDict(extra="forbid")  # A misspelt guardrail would guard nothing.
 
     name: Annotated[str, Field(max_length=100)] | None = None
+    """Its name in errors."""
     function: str | Callable[..., Any] | None = None
+    """A function, as `module:name`. A key, or an agent made through the API, can only use a name
+    from `guardrail_functions`. The function sees one text at a time, after `pii` has masked it, and
+    may see a text again that it has rewritten.
+    """
     model: str | None = None
+    """The model that judges, in place of the default one. The caller pays for it."""
     block_if: Annotated[str, Field(min_length=1, max_length=4000)] | None = None
+    """A statement about the text. If the model finds it true, the text is blocked."""
     ask_if: Annotated[str, Field(min_length=1, max_length=4000)] | None = None
+    """A statement about the text. If the model finds it true, an operator must approve it."""
     stages: Annotated[list[Stage], BeforeValidator(comma_list), Field(min_length=1)] = list(
         get_args(Stage)
     )
+    """Which texts it checks. With `output`, an answer is sent only when it is whole."""
     timeout_seconds: PositiveFloat = Field(10, le=120)
+    """How long it may take."""
 
     @property
     def label(self) -> str:
@@ -66,13 +79,29 @@ class CheckConfig(Section):
 
 
 class GuardrailsConfig(Section):
+    """Checks of text on its way to a provider, a tool, a run's log, memory or a trace."""
+
     model_config = ConfigDict(extra="forbid")
 
     pii: dict[PiiKind, PiiAction] = {}
-    allow: Names = []  # Patterns of values that `pii` leaves alone.
-    media: Literal["refuse", "allow"] = "refuse"  # What no guardrail can read, such as pictures.
+    """`mask` or `block`, for all kinds of value or for each that you name: `card`, `email`,
+    `phone`, `iban` and `api_key`. A value has the same placeholder each time that the same user
+    sends it. Placeholders are made with the server's encryption key.
+    """
+    allow: Names = []
+    """Patterns of values that this `pii` leaves alone, such as `*@shop.example`. Addresses and
+    phone numbers in the instructions of an agent of the config or of Python stay too.
+    """
+    media: Literal["refuse", "allow"] = "refuse"
+    """What to do with pictures, sound and PDFs that would go to a model as they are, since no
+    guardrail can read them.
+    """
     checks: Annotated[list[CheckConfig], Field(max_length=MAX_CHECKS)] = []
-    reveal: CommaList = []  # An entity's tools that get the real values.
+    """Your own functions, and statements for a model to judge."""
+    reveal: CommaList = []
+    """On an agent only: the tools that get real values in place of placeholders. A placeholder
+    works only in the run or thread that was given its value.
+    """
 
     @property
     def is_set(self) -> bool:
@@ -118,7 +147,15 @@ class GuardrailsConfig(Section):
 
 
 class CallerGuardrails(GuardrailsConfig):
-    """The server's, or a key's."""
+    """The guardrails of the server or of a key. They add to an agent's own.
+
+    A block is a 400 with the code `guardrail_blocked`, or that error in a stream that has begun. A
+    guarded request is translated even for a provider of its own protocol, so that nothing unread is
+    sent. What cannot be checked is a 400 with `guardrail_unsupported`: a provider's own tools and
+    files, fields such as `logit_bias`, realtime voice, `n` above 1, and tokens in place of text.
+
+    Metadata and feedback are stored masked. The ids of users and threads are never masked.
+    """
 
     @model_validator(mode="after")
     def _reveals_nothing(self) -> Self:

@@ -10,18 +10,33 @@ from shared.core.attribute_filters import compiled
 from shared.core.errors import InvalidRequest
 
 MAX_NAME = 256
-MAX_BASES = 20  # Of one entity.
+MAX_BASES = 20
+"""Limit: Knowledge bases of one agent. More are refused."""
+MAX_CHUNKS = 200_000
+"""Limit: Chunks in one knowledge base. A file that would pass it fails."""
+MAX_BYTES = 2**30
+"""Limit: Bytes of text and vectors in one knowledge base. A file that would pass it fails. An
+instance keeps as much in memory, of the bases that it last searched.
+"""
 
 
 @dataclass(frozen=True)
 class KnowledgeLimits:
-    max_chunks: int = 200_000
-    max_size: int = 2**30  # Of one base, and of all that an instance keeps in memory.
+    max_chunks: int = MAX_CHUNKS
+    max_size: int = MAX_BYTES
 
 
 class NamedBase(Section):
-    base: str = Field(min_length=1, max_length=MAX_NAME)  # Its name or its id.
-    filters: dict[str, Any] | None = None  # The value `$user` stands for the caller.
+    """A knowledge base that an agent reads. A plain string stands for its `base`."""
+
+    base: str = Field(min_length=1, max_length=MAX_NAME)
+    """Its name or its id. A name means the tenant's base or, if there is none, the caller's own. An
+    id means that base for every caller, even if it is one user's.
+    """
+    filters: dict[str, Any] | None = None
+    """A filter on its files' attributes, in OpenAI's form. The value `$user` stands for the run's
+    user.
+    """
 
     @model_validator(mode="before")
     @classmethod

@@ -45,21 +45,57 @@ NOT_BUILT = {
 
 class NamespaceConfig(Section):
     default: bool = False
+    """Whether requests that name no namespace use this one."""
     description: str | None = None
+    """What it holds."""
     cognitive_tools: CommaList | None = None
+    """The only optional tools that it offers. By default it offers all."""
 
 
 class MemoryConfig(Section):
+    """Long-term memory. Knowledge bases use its embedder too.
+
+    With no such section, Cortex reads cortex-engine's `.fozikio/agent.yaml`,
+    `.fozikio/config.yaml`, `cortex.config.yaml` or `config.yaml`, but not that engine's database.
+    """
+
     embedder: str = BUILT_IN_EMBEDDER
-    former_embedder: str | None = None  # For the namespaces that it embedded, until a reindex.
+    """Any embedding model. There is no fallback. The built-in one, under the Apache 2.0 licence,
+    was trained for search in twelve languages and is weaker in others. The English all-MiniLM-L6-v2
+    is built in too.
+    """
+    former_embedder: str | None = None
+    """After a change of `embedder`, the namespaces that this one embedded go on using it until
+    `cortex memory reindex`.
+    """
     embedder_folder: str | None = None
+    """A folder with the built-in embedders' files, for a machine with no network. It needs
+    `model.safetensors` and `sentencepiece.bpe.model` of
+    ibm-granite/granite-embedding-107m-multilingual, or `tokenizer.json` and
+    `onnx/model_quantized.onnx` of Xenova/all-MiniLM-L6-v2.
+    """
     model: str | None = None
+    """The language model of dreams, changed facts, conflict checks, `predict` and `digest`. Without
+    it they call none, and only `reflect`, `abstract` and `hyde` use the default model, unless that
+    is the local one. `none` stops those too.
+    """
     signals: list[Signal] = [signal for signal in get_args(Signal) if signal not in OFF_BY_DEFAULT]
+    """What ranks a search: meaning (`dense`), shared words (`lexical`), a named date (`dates`),
+    replacing a good match (`updates`), links to one (`spreading`), the same sitting as one
+    (`episode`), likeness to several (`voting`), matching neighbours (`aggregation`), a transcript's
+    speakers and times (`dialogue`), length (`substance`) and importance (`salience`). The tool
+    `query_explain` shows each one's share.
+    """
     hyde: bool = False
+    """Whether to search with the model's guess at the answer too. A query's own `hyde` wins."""
     dream_after: NonNegativeInt = 200
+    """How many new observations start a dream. 0 is never."""
     dream_when_quiet_seconds: NonNegativeFloat = 3600
+    """How long after its last write a namespace with new material dreams. 0 is never."""
     namespaces: dict[Name, NamespaceConfig] = {}
+    """Settings of namespaces, by name. A namespace needs none, and exists from its first write."""
     agents: dict[str, Name] = {}
+    """Names for the option `--agent`, each with its namespace."""
 
     @property
     def default_namespace(self) -> str:

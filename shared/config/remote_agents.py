@@ -10,13 +10,29 @@ from shared.config.tools import Approval, Guarded
 
 
 class RemoteAgentConfig(Guarded):
-    url: HttpUrl  # Of its card, or of the place that has `/.well-known/agent-card.json`.
-    description: str | None = None  # In place of the card's.
+    """An A2A agent, which becomes the tool `<name>__ask`. Each call is a new task.
+
+    If the task needs input, the run asks its person a question. The task is cancelled if that is
+    declined, if it wants a sign-in, or if the run ends first.
+    """
+
+    url: HttpUrl
+    """The address of its card, or of the place that has `/.well-known/agent-card.json`. Credentials
+    go only to this host.
+    """
+    description: str | None = None
+    """What the model is told of it, in place of the card's description."""
     headers: dict[str, HeaderValue] = {}
+    """Headers to send to it."""
     auth: ToolServerAuth = ToolServerAuth()
     approval: Approval = "never"
+    """Who must approve a call."""
     effect: Literal["read", "idempotent", "write"] = "write"
+    """After a crash, a `read` or `idempotent` call is sent again with the same message id. A
+    `write` is not.
+    """
     timeout_seconds: PositiveFloat = 900
+    """Limit: Seconds that a remote agent's task takes. It is then cancelled."""
 
     @model_validator(mode="after")
     def _has_a_fixed_credential(self) -> Self:

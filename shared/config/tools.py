@@ -37,10 +37,16 @@ class Guarded(Section):
 
 
 class FunctionDefinition(Section):
+    """The tool as the model sees it."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    """The name that the model calls it by."""
     description: str | None = None
+    """What it does, and when to use it."""
     parameters: dict[str, Any] = {"type": "object"}
+    """The JSON Schema of its arguments."""
     strict: bool | None = None
+    """Whether a provider that can is to hold the model to that schema."""
 
     @model_validator(mode="after")
     def _has_a_schema(self) -> Self:
@@ -50,19 +56,29 @@ class FunctionDefinition(Section):
 
 
 class ToolDefinition(Guarded):
-    """OpenAI's shape, with some settings beside it."""
+    """A tool in OpenAI's shape, with some settings beside it."""
 
     type: Literal["function"] = "function"
+    """It is always `function`."""
     function: FunctionDefinition
     enabled: bool = True
-    timeout: PositiveFloat | None = None  # In milliseconds.
+    """Whether the tool is offered."""
+    timeout: PositiveFloat | None = None
+    """How long a call may take, in milliseconds."""
     pathway_params: dict[str, Any] = {}
+    """Fixed arguments for the pathway, which the model does not see."""
     approval: Approval = "never"
+    """Who must approve a call."""
     tool_cost: NonNegativeInt = DEFAULT_TOOL_COST
+    """The points that a call takes from the agent's `tool_budget`."""
     icon: str | None = None
+    """Its icon in GraphQL's progress events."""
     default_user_message: str | None = None
+    """What those events say of a call, unless it has the argument `userMessage`."""
     silent: bool = False
+    """Whether its calls are left out of those events."""
     allow_result_compaction: bool = True
+    """Whether its older results may be shortened when the model's window fills."""
 
     @model_validator(mode="after")
     def _fixes_nothing_that_it_asks_for(self) -> Self:
@@ -74,19 +90,32 @@ class ToolDefinition(Guarded):
 
 
 class CustomTool(Section):
+    """A pathway as a tool. A JSON result with `error` is a failure, and its `imageUrl` or
+    `imageUrls` are shown to the model.
+    """
+
     definition: ToolDefinition
     pathway_name: str
+    """The pathway that a call runs."""
 
 
 class WebSearchConfig(Section):
-    """The first of these that is set is used, or else DuckDuckGo."""
+    """The provider of the tool `SearchInternet`. The first that is set is used, or else
+    DuckDuckGo's HTML page, which may turn a server away.
+    """
 
     brave_api_key: HeaderValue | None = None
+    """A key of the Brave Search API."""
     tavily_api_key: HeaderValue | None = None
+    """A key of Tavily."""
     google_api_key: HeaderValue | None = None
+    """A key of Google's Custom Search."""
     google_engine_id: str | None = None
+    """The id of the search engine that goes with that key."""
     searxng_url: HttpUrl | None = None
-    url: HttpUrl | None = None  # In place of the provider's own address.
+    """The address of a SearXNG server."""
+    url: HttpUrl | None = None
+    """An address to use in place of the provider's own."""
 
     @model_validator(mode="after")
     def _google_has_both(self) -> Self:

@@ -11,13 +11,25 @@ PREFIX = "whsec_"
 
 
 class WebhookConfig(Section):
+    """An address that is told of runs.
+
+    The body is `{type, timestamp, tenant, data}`, where the type is such as `run.waiting` and
+    `data` is the run. Anything but a 2xx is tried eight more times over 20 hours, through restarts.
+    A delivery may come twice or out of order, and its `webhook-id` stays the same.
+    """
+
     url: HttpUrl
+    """Where to post."""
     secret: str = Field(min_length=16)
+    """What signs each delivery, as Standard Webhooks describes. It has 16 characters or more. One
+    that does not begin with `whsec_` is used as it is.
+    """
     events: list[Literal["waiting", "completed", "failed", "cancelled"]] = [
         "waiting",
         "completed",
         "failed",
     ]
+    """The changes of a run that are sent."""
 
     @field_validator("secret")
     @classmethod

@@ -6,6 +6,15 @@ GUARDRAIL_BLOCKED = "guardrail_blocked"
 
 
 class CortexError(Exception):
+    """The base of Cortex's errors.
+
+    Attributes:
+        message: What went wrong, in words.
+        field: The field of the request that is at fault, if any.
+        code: A name for programs, such as `thread_busy`.
+        status: The HTTP status that goes with it.
+    """
+
     status = 500
     code = "internal_error"
 

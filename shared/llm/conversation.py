@@ -87,18 +87,27 @@ class CacheMark:
 class Source:
     """A passage that a tool returns, and an answer can cite."""
 
-    title: str  # Of its document, such as a file's name.
+    title: str
+    """The title of its document, such as a file's name."""
     text: str
+    """The passage itself."""
     url: str | None = None
+    """Where a reader can open it."""
     file_id: str | None = None
+    """The stored file that it comes from."""
     heading: str | None = None
+    """The heading that it stands under."""
     page: int | None = None
-    score: float | None = None  # How well it matched the search, from 0 to 1.
-    attributes: Json = field(default_factory=dict)  # Its file's. The model is not shown them.
-    id: str = ""  # What the model cites it by. The agent loop gives it one.
+    """The number of its page."""
+    score: float | None = None
+    """How well it matched the search, from 0 to 1."""
+    attributes: Json = field(default_factory=dict)
+    """The attributes of its file. The model is not shown them."""
+    id: str = ""
+    """What the model cites it by. The agent loop gives it one."""
 
     def with_texts(self, change: Callable[[str], str]) -> "Source":
-        """As when secrets are masked."""
+        """A copy with `change` applied to each of its texts, as when secrets are masked."""
         return replace(
             self,
             title=change(self.title),

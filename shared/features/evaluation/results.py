@@ -20,17 +20,24 @@ class MadeCall:
 
 @dataclass(frozen=True)
 class CaseResult:
+    """What a replay did. `replay` returns one, and a function of `cortex eval --check` gets one."""
+
     run: str
+    """The replay's id."""
     status: str
+    """How it ended, such as `completed`."""
     input: str
     """The user's last message."""
     output: Any
     """The answer's text, or its JSON value if the result is typed."""
     error: str | None
+    """Why it failed, if it did."""
     calls: list[MadeCall]
+    """Its tool calls in order, each with `tool`, `arguments`, `writes` and `diverged`."""
 
     @property
     def divergences(self) -> list[MadeCall]:
+        """Those of its calls that had no recording."""
         return [call for call in self.calls if call.diverged]
 
 

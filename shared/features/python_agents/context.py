@@ -18,9 +18,11 @@ class ToolContext:
     """
 
     tenant: str = "default"
+    """The tenant of the key that began the run."""
     user: str = ""
     """Whom the run is for. It is empty if the request named nobody."""
     thread: str | None = None
+    """The run's thread. It is `None` if there is none, and in a child run."""
     run: str = ""
     """The run's id."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -28,10 +30,14 @@ class ToolContext:
     idempotency_key: str = ""
     """The same for every attempt at one tool call, and for no other call."""
     on_progress: Reporter | None = field(default=None, repr=False, compare=False)
+    """What `progress` calls. A test can give its own function."""
 
     def progress(
         self, message: str | None = None, *, done: float = 0, total: float | None = None
     ) -> None:
-        """Tell whoever follows the run how far the call has got. It never waits."""
+        """Tell whoever follows the run how far the call has got. It never waits.
+
+        `done` and `total` count in any unit. They go out with `message` as a `tool.progress` event.
+        """
         if self.on_progress:
             self.on_progress(done, total, message)

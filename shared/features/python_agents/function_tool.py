@@ -32,14 +32,20 @@ ALL_ARGUMENTS = ("args", "arguments")  # A rule's parameter of such a name gets 
 
 class ToolOptions(TypedDict, total=False):
     name: str
-    """By default, the function's."""
+    """The name that the model sees. By default it is the function's."""
     description: str
-    """By default, its docstring."""
+    """What the model is told of it. By default it is the function's docstring."""
     effect: Effect
-    """After a crash, a `read` or `idempotent` call is made again. A `write`, the default, isn't."""
+    """After a crash, a `read` or `idempotent` call is made again. A `write`, which is the default,
+    is never repeated.
+    """
     approval: Rule | bool | Callable[..., Rule | bool | Awaitable[Rule | bool]]
-    """Whether a person is asked first. A function takes any of the tool's arguments by name."""
+    """Who is asked first: nobody for `never`, anyone who sees the run for `always` or `True`, and
+    an operator or an approver for `operator`. A function returns one of these, and takes `ctx` or
+    any of the tool's arguments by name. If it raises, the call is not made.
+    """
     timeout_seconds: float
+    """How long a call may take. By default there is no limit. A time-out cannot stop a thread."""
 
 
 class FunctionTool:

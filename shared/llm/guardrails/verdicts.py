@@ -17,24 +17,38 @@ SUBJECTS: dict[Stage, str] = {
 
 @dataclass(frozen=True)
 class GuardContext:
+    """What a guardrail's function is told, if it takes a second argument."""
+
     stage: Stage
+    """What the text is: the input, a tool's arguments or result, or the answer."""
     tenant: str
+    """The caller's tenant."""
     user: str | None
-    tool: str | None = None  # Whose arguments or result the text is, if that is known.
+    """Whom the request is for, if it names anyone."""
+    tool: str | None = None
+    """The tool whose arguments or result the text is, if that is known."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """Stops the text. The caller is shown the reason."""
+    """A guardrail's function returns this to stop the text."""
 
     reason: str = ""
+    """What the caller is told."""
 
 
 @dataclass(frozen=True)
 class Ask:
-    """Holds an agent's input or tool call for an approval. Anywhere else it blocks."""
+    """A guardrail's function returns this to hold a tool call, or the input that starts a run.
+
+    An operator or an approver must then approve it. Held input is an approval of `ReviewInput`, and
+    reaches no model or memory before that. A denial fails the run. Anywhere else `Ask` blocks: on
+    answers, tools' results, later messages and plain model calls, and on the input of planned
+    agents, child runs and replays.
+    """
 
     reason: str = ""
+    """What the approver is told."""
 
 
 Verdict = str | Block | Ask | None  # Text takes the place of what was checked, and None allows it.
