@@ -17,40 +17,53 @@ KEYS = {
 
 
 class CortexBuilder:
-    """Each method also takes the keys of its section of `cortex.yaml`."""
+    """Writes a planned agent's config in Python.
+
+    Each method also takes the keys of its section of `cortex.yaml`. Models take `api_key_env` too,
+    and tasks take `capability`, `output` and `timeout`.
+    """
 
     def __init__(self, name: str, description: str = "") -> None:
         self._data: dict[str, Any] = {"agent": {"name": name, "description": description}}
 
     def configure(self, **sections: Any) -> Self:
+        """Merge in any sections of the config."""
         self._data = _merged(self._data, sections)
         return self
 
     def llm(self, provider: str, model: str | None = None, **keys: Any) -> Self:
+        """Set the default model."""
         return self.configure(llm_access={"default": _named(keys, provider=provider, model=model)})
 
     def provider(self, key: str, provider: str, model: str | None = None, **keys: Any) -> Self:
+        """Add a model under the alias `key`."""
         return self.configure(
             llm_access={"providers": {key: _named(keys, provider=provider, model=model)}}
         )
 
     def tool_server(self, name: str, **keys: Any) -> Self:
+        """Add a tool server."""
         return self.configure(tool_servers={name: _named(keys)})
 
     def task(self, name: str, description: str = "", **keys: Any) -> Self:
+        """Add a task type."""
         task = _named(keys, name=name, description=description)
         return self.configure(task_types=[*self._data.get("task_types", ()), task])
 
     def storage(self, base_path: str | None = None, **keys: Any) -> Self:
+        """Say where runs are kept."""
         return self.configure(storage=_named(keys, base_path=base_path))
 
     def validation(self, **keys: Any) -> Self:
+        """Say how answers are scored."""
         return self.configure(validation=_named(keys))
 
     def agent(self, **keys: Any) -> Self:
+        """Set keys of the section `agent`."""
         return self.configure(agent=keys)
 
     def execution_mode(self, mode: str) -> Self:
+        """Choose `planned` or `static`. This overrules the `static` that a node brings."""
         return self.agent(execution_mode=mode)
 
     @overload
@@ -72,7 +85,7 @@ class CortexBuilder:
         return register(handler) if callable(handler) else register
 
     def build(self) -> Config:
-        """Raises `CortexConfigError`."""
+        """The checked config. Raises `CortexConfigError`."""
         return load_config(self._data)
 
 

@@ -51,7 +51,11 @@ Events = asyncio.Queue[Event | None]
 
 
 class CortexFramework:
-    """It shares its store with any server, and works only on the sessions that it is given."""
+    """Runs a planned agent in your own script, from a config file or a `CortexBuilder`'s config.
+
+    Use it with `async with`, or call `initialize` and `shutdown`. It shares its store with any
+    server, and works only on the sessions that it is given.
+    """
 
     def __init__(
         self, config_path: str | os.PathLike[str] = "cortex.yaml", config: Config | None = None
@@ -71,7 +75,9 @@ class CortexFramework:
         await self.shutdown()
 
     async def initialize(self) -> Self:
-        """Raises `CortexConfigError`. Any other method does this if need be."""
+        """Open the store and check the config, or raise `CortexConfigError`. Any other method does
+        this if need be.
+        """
         await self._services()
         return self
 
@@ -86,9 +92,18 @@ class CortexFramework:
         resume_session_id: str | None = None,
         principal: Principal | None = None,
     ) -> SessionResult:
-        """A session that fails is a result with `error`. The queue's last item is None.
+        """Run one request to its end.
 
-        Cancelling this cancels the session. If the process dies, it can be resumed.
+        A session that fails is a result with `error`. One that cannot begin raises, as with
+        `CortexSessionLimitError`. Cancelling this call cancels the session.
+
+        Args:
+            event_queue: Gets the session's events, and then None.
+            file_refs: The paths of text files, images or PDFs to attach.
+            user_task_types: More task types, for this session only.
+            user_consent: With "negative", nothing is learned from the session.
+            resume_session_id: Goes on with a session that was cut off, in place of `request`.
+            principal: Whom the session is for, in place of `user_id`.
         """
         from shared.agents.requests import (  # With the router, which is slow to import.
             AgentRequest,
@@ -123,6 +138,9 @@ class CortexFramework:
                 await event_queue.put(None)
 
     async def get_resumable_sessions(self, user_id: str | None) -> list[Json]:
+        """Those that a crash or a shutdown cut off, each with `session_id`, `original_request` and
+        `status`. A server on the same store resumes them by itself.
+        """
         services = await self._services()
         caller = OPERATOR.acting_for(user_id)
         found: list[Json] = []
@@ -143,7 +161,9 @@ class CortexFramework:
         auth: Mapping[str, Any] | None = None,
         session_id: str | None = None,
     ) -> None:
-        """For the tasks that start from now on; with `session_id`, only that session's."""
+        """Add a tool server for the tasks that start from now on. With `session_id`, only that
+        session gets it.
+        """
         from shared.agents.server_toolsets import ServerToolset
 
         services = await self._services()
@@ -154,6 +174,7 @@ class CortexFramework:
             _planning(services).session_tools.only_for[name] = session_id
 
     async def deregister_tool_server(self, name: str) -> None:
+        """Remove a tool server."""
         services = await self._services()
         _planning(services).session_tools.only_for.pop(name, None)
         await services.agents.tools.remove_server(name)
@@ -166,20 +187,24 @@ class CortexFramework:
         return await learning.approve(OPERATOR.tenant, names)
 
     async def hatch_ant(self, name: str, capability: str, description: str = "") -> Json:
+        """Add a specialist agent. This needs `ant_colony.enabled`."""
         fields = {"name": name, "capability": capability, "description": description}
         await _ants(await self._services()).hatch(OPERATOR, fields)
         return await self._announce_ant(name, "ant.hatched")
 
     async def stop_ant(self, name: str) -> Json:
+        """Stop offering a specialist, and cancel its runs."""
         await _ants(await self._services()).stop(OPERATOR, name)
         return await self._announce_ant(name, "ant.stopped")
 
     def list_ants(self) -> list[Json]:
-        """As of this object's start, or its latest session, hatching or stop."""
+        """The specialists, as of this object's start or its latest session, hatching or stop."""
         return list(self._ants)
 
     async def shutdown(self, timeout_seconds: float = 30) -> None:
-        """Sessions that do not end in that time can be resumed."""
+        """Wait for the sessions, and close the store. Those that do not end in time can be
+        resumed.
+        """
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_seconds):
                 while self._sessions:  # noqa: ASYNC110
@@ -189,7 +214,10 @@ class CortexFramework:
             await host.stop()
 
     def resolve_task_clarification(self, clarification_id: str, answer: str) -> bool:
-        """From any thread. False if nothing waits for it."""
+        """Answer a question or an approval, from any thread. Returns False if nothing waits for it.
+
+        `yes`, `y`, `allow`, `approve`, `ok`, `true` and `1` approve.
+        """
         for log in list(self._active.values()):
             if clarification_id in log.state.pending:
                 pending, caller = self._running.agents.pending, log.created.caller
@@ -197,23 +225,27 @@ class CortexFramework:
         return False
 
     def is_waiting_for(self, clarification_id: str) -> bool:
+        """False once a question has been answered, or has lapsed."""
         return any(clarification_id in log.state.pending for log in list(self._active.values()))
 
     resolve_timeout_extension = resolve_task_clarification
 
     def inject_user_message(self, session_id: str, message: str) -> bool:
-        """From any thread. False if the session is not running here."""
+        """Send a message to a session, from any thread. Returns False if it is not running here."""
         log = self._active.get(session_id)
         return log is not None and self._send(
             self._running.agents.starter.send_message(log, message)
         )
 
     def hot_reload(self, new_config: Config) -> None:
-        """It applies from the first session that begins while no other is running."""
+        """Change the config, from the first session that begins while no other is running.
+        Registered tool servers are then dropped.
+        """
         self._source = new_config
         self._is_outdated = True
 
     async def get_sse_generator(self, queue: Events) -> AsyncIterator[str]:
+        """A session's events as server-sent events."""
         while event := await queue.get():
             yield event.to_sse()
 

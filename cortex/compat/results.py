@@ -34,21 +34,36 @@ class TaskCompletion:
 
 @dataclass
 class SessionResult:
+    """What came of a session, whether it completed or failed."""
+
     session_id: str
+    """The run's id."""
     response: str | None
+    """The answer. A session that failed may still have one."""
     error: str | None
-    node_outputs: dict[str, str]  # Of the completed tasks, by id.
-    files: dict[str, str]  # Their text, by name.
-    binary_files: dict[str, bytes] = field(repr=False)  # Documents and media, by name.
+    """Why it failed, or None."""
+    node_outputs: dict[str, str]
+    """The outputs of the completed tasks, by id."""
+    files: dict[str, str]
+    """The text of the tasks' files, by name."""
+    binary_files: dict[str, bytes] = field(repr=False)
+    """Documents and media, by name."""
     duration_seconds: float
     validation_report: ValidationReport | None
+    """If the answer was scored: `composite_score`, `passed`, `findings`, and a score for each of
+    `intent_match`, `completeness` and `coherence`.
+    """
     task_completion: TaskCompletion
+    """`total_tasks`, and how many completed, failed, timed out or were skipped."""
     token_usage: TokenUsage
+    """`total_tokens`, and the same `by_provider`."""
     history_record: Json | None
+    """What history keeps of it, if that is on."""
     _failure: Failure | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, log: RunLog, record: Json | None, made: dict[str, bytes]) -> "SessionResult":
+        """Cortex makes the result with this, from the run's log."""
         notes, ended = log.state.notes, log.state.ended
         assert ended
         results = task_results(log.state)
@@ -81,6 +96,7 @@ class SessionResult:
         )
 
     def raise_for_error(self) -> None:
+        """If the session failed, raise the `CortexException` that fits its failure."""
         if failure := self._failure:
             otherwise = ModelError if failure.code.startswith("provider") else CortexError
             raise error_for(failure, otherwise)

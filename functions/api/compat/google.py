@@ -47,8 +47,11 @@ Short = Annotated[str, Field(min_length=1, max_length=4096)]
 @with_config(STRICT)
 class GoogleConnection(TypedDict, total=False):
     code: Required[Short]
+    """The code that Google gave your page."""
     code_verifier: Short | None
+    """The PKCE verifier, if you began the consent yourself."""
     state: Short | None
+    """The state, if Cortex began it."""
 
 
 async def _usable_google(call: CurrentCall) -> GoogleFeature:
@@ -64,6 +67,12 @@ UsableGoogle = Annotated[GoogleFeature, Depends(_usable_google)]
 
 @router.post(f"{BASE}/authorize")
 async def begin_google_consent(call: CurrentCall, google: UsableGoogle) -> Response:
+    """Get the `url` of Google's consent page for this user, and its `state`. The link works once.
+
+    If a user's token began the consent, the same browser must finish it. A page on another site
+    should therefore use its own redirect URI and `connect`. If a back end's key began it, the
+    person who follows the link must confirm that they are that user.
+    """
     caller = call.principal
     check_personal(caller)
     url, state, consent = await google.consents.begin(caller, _redirect_uri(call))
@@ -107,6 +116,7 @@ async def finish_google_consent(call: CurrentCall, state: str = "", code: str = 
 async def connect_google(
     call: CurrentCall, google: UsableGoogle, body: GoogleConnection
 ) -> Response:
+    """Finish a consent whose redirect went to your own page."""
     caller = call.principal
     check_personal(caller)
     if state := body.get("state"):
@@ -129,6 +139,7 @@ async def connect_google(
 
 @router.get(f"{BASE}/status")
 async def get_google_status(call: CurrentCall, google: UsableGoogle) -> Response:
+    """Whether the user is `connected`, with the `scopes` and the `email`."""
     caller = call.principal
     account = await google.accounts.of(caller) if caller.is_one_person else None
     live = account if account and not account.is_revoked else None
@@ -139,6 +150,7 @@ async def get_google_status(call: CurrentCall, google: UsableGoogle) -> Response
 @router.post(f"{BASE}/disconnect")
 @policy(only_stops=True)
 async def disconnect_google(call: CurrentCall, google: UsableGoogle) -> Response:
+    """Revoke the user's grant and delete it. If Google cannot be reached, nothing changes."""
     caller = call.principal
     return JsonResponse(
         {"provider": "google", "disconnected": await google.accounts.disconnect(caller)}

@@ -8,6 +8,8 @@ from typing import Any
 
 
 class EventType(StrEnum):
+    """The kinds of event. They are all in `cortex.streaming.status_events`, with their classes."""
+
     STATUS = auto()
     SESSION_START = auto()
     SESSION_END = auto()
@@ -30,6 +32,8 @@ class EventType(StrEnum):
 
 @dataclass(kw_only=True)
 class Event:
+    """An event of a session. `type` is its `event_type` as text."""
+
     event_type: EventType
     session_id: str = ""
     timestamp: float = field(default_factory=time.time)
@@ -39,23 +43,32 @@ class Event:
         return self.event_type.value
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, with `type` in place of `event_type`."""
         fields = asdict(self)
         return {"type": fields.pop("event_type").value, **fields}
 
     def to_sse(self) -> str:
+        """The event as a server-sent event."""
         return f"event: {self.type}\ndata: {json.dumps(self.to_dict())}\n\n"
 
 
 @dataclass(kw_only=True)
 class StatusEvent(Event):
+    """News in words: the start or end of a session or a task, an error, or an ant's start or
+    stop.
+    """
+
     message: str
     event_type: EventType = EventType.STATUS
 
 
 @dataclass(kw_only=True)
 class ResultEvent(Event):
+    """The answer, or a piece of it."""
+
     content: str
     partial: bool = False
+    """Whether this is a piece of an answer that is being streamed."""
     validation_score: float | None = None
     event_type: EventType = EventType.RESULT
 
@@ -66,6 +79,7 @@ class ClarificationEvent(Event):
 
     question: str
     clarification_id: str
+    """Pass it to `resolve_task_clarification` with the answer."""
     options: list[str]
     event_type: EventType = EventType.CLARIFICATION
 
@@ -76,9 +90,11 @@ class ClarificationRequestEvent(Event):
 
     question: str
     clarification_id: str
+    """Pass it to `resolve_task_clarification` with the answer."""
     task_id: str
     task_name: str
     context: str
+    """What the person needs to see, such as a call's arguments."""
     event_type: EventType = EventType.CLARIFICATION_REQUEST
 
 
@@ -92,6 +108,8 @@ class IntentClassifiedEvent(Event):
 
 @dataclass(kw_only=True)
 class TaskBlueprintEvent(Event):
+    """The plan. Each task has `id`, `name`, `description`, `depends_on` and `wave`."""
+
     tasks: list[dict[str, Any]]
     waves: int
     event_type: EventType = EventType.TASK_BLUEPRINT
@@ -117,6 +135,8 @@ class FileOutputEvent(Event):
 
 @dataclass(kw_only=True)
 class UserInterruptEvent(Event):
+    """A message that came while the session ran. `action` is `queued` or `terminate`."""
+
     message: str
     action: str
     event_type: EventType = EventType.USER_INTERRUPT
@@ -124,6 +144,8 @@ class UserInterruptEvent(Event):
 
 @dataclass(kw_only=True)
 class LearningEvent(Event):
+    """What the session has proposed to an operator, or why it proposed nothing."""
+
     action: str
     staged_tasks: list[str]
     applied_tasks: list[str]

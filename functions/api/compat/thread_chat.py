@@ -40,6 +40,8 @@ RUN_FIELDS = FIELD_NAMES - {"metadata"}  # Clients send a `metadata` of their ow
 router = GuardedRouter("Thread chat", THREAD_CHAT)
 USUAL_LIMIT = 30
 MAX_LIMIT = 200
+MAX_TEXT = 6000
+"""Limit: Characters of a thread chat's message. More get a 422."""
 
 
 def _zone(name: str) -> str:
@@ -51,16 +53,27 @@ def _zone(name: str) -> str:
 
 @with_config(ConfigDict(extra="allow", strict=True))
 class ThreadChatMessage(TypedDict, total=False):
-    text: Required[Annotated[str, Field(min_length=1, max_length=6000)]]
+    text: Required[Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]]
     short_term_limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] | None
+    """How many earlier messages are read, 30 by default and 200 at most."""
     time_zone: Annotated[str, AfterValidator(_zone)] | None
+    """The user's, such as `Europe/Berlin`. The models are told the time there, and the calendar
+    takes it as its default.
+    """
     approved: bool | None
+    """Answers the step that waits, without a model reading `text`."""
     pending_id: str | None
+    """With this, only that step is answered."""
     files: list[str] | None
+    """Stored files to attach."""
     entity: str | None
+    """The agent."""
     privateData: bool | None
+    """As for a run."""
     aiMemorySelfModify: bool | None
+    """As for a run."""
     contextId: str | None
+    """As for a run."""
 
 
 @router.post("/v1/agent/threads/{id}/chat", responses=STILL_AT_WORK)
@@ -68,6 +81,20 @@ class ThreadChatMessage(TypedDict, total=False):
 async def chat_in_thread(
     call: CurrentCall, thread: Annotated[str, Path(alias="id")], message: ThreadChatMessage
 ) -> Response:
+    """Send a message, which a model answers directly or with a few tool steps.
+
+    The reply has `thread_id`, `run_id`, `response`, `warnings`, `sources`, `decision` and
+    `tool_pipeline`. A decision's `action` is `chat`, one step's tool, or `orchestration`. A step's
+    `execution_status` is `completed`, `failed`, `action_required`, or `queued` behind such a step.
+    The header `x-cortex-agent-trace` repeats the decision and the steps. With `Idempotency-Key`, a
+    repeat starts nothing.
+
+    - 202 means that the request's time ran out, and the run goes on.
+    - 400 means blank text, or a plan that stayed invalid. 422 means a body of the wrong shape.
+    - 409 means that the last message is still at work, or that nothing waits for `approved`.
+    - After a 404 or a 5xx nothing was done, so the message may be sent again.
+    - 424 replaces those once something may have been done. `x-cortex-run-id` names the run.
+    """
     if message.get("approved") is not False:
         call.check_rate()
     _check_extras(call, message)

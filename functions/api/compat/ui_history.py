@@ -43,6 +43,7 @@ async def list_history(
     after: str | None = None,
     q: str | None = None,
 ) -> Response:
+    """List finished runs, newest first, or those that match `q`. This needs `history.enabled`."""
     records = await history.page(call.principal, limit, q, after)
     sessions = [
         _head(record)
@@ -55,6 +56,7 @@ async def list_history(
 
 @router.get("/api/history/{id}")
 async def get_history(call: CurrentCall, history: AgentHistory, id: str) -> Response:
+    """Show a finished run. Its `files` last only as long as the run."""
     record = await history.get(call.principal, id)
     files = []
     with suppress(NotFound):  # A record outlasts its run, which has the files.
@@ -68,6 +70,7 @@ async def get_history(call: CurrentCall, history: AgentHistory, id: str) -> Resp
 
 @router.delete("/api/history/{id}")
 async def delete_history(call: CurrentCall, history: AgentHistory, id: str) -> Response:
+    """Delete a record from history, and its run too."""
     await history.delete(call.principal, id)
     return JsonResponse({"deleted": True})
 
@@ -76,6 +79,7 @@ async def delete_history(call: CurrentCall, history: AgentHistory, id: str) -> R
 async def download_task_file(
     call: CurrentCall, log: NamedSession, task: str, name: str, inline: str = ""
 ) -> Response:
+    """Download a task's file. With `inline=1`, a browser shows it and runs none of its scripts."""
     file = file_outputs(log).get(name)
     if not (file and file.task_name == task):
         raise NotFound(f"That task has no file '{name[:100]}'.", code="file_not_found")
@@ -90,6 +94,7 @@ async def download_task_file(
 
 @router.get("/api/history/{id}/artifacts/zip", **replies_with(ANY_BYTES))
 async def download_artifacts(call: CurrentCall, log: NamedSession) -> Response:
+    """Download all of a run's files as a zip archive."""
     found: dict[str, str | StoredFile] = {}
     for name, file in files_of(log).items():
         if "task" in file:

@@ -41,6 +41,7 @@ class FolderChoice(TypedDict):
 @router.post("/api/runtime/delta/action", dependencies=[OPERATORS_ONLY])
 @policy(may_stop=True)
 async def act_on_delta(call: CurrentCall, body: DeltaAction) -> Response:
+    """Approve or reject a task type that the planned agent has proposed."""
     if body["action"] != "discard":
         call.check_rate()
     tenant = call.principal.tenant
@@ -55,7 +56,7 @@ async def act_on_delta(call: CurrentCall, body: DeltaAction) -> Response:
 
 @router.get("/api/workspace")
 async def get_folder(call: CurrentCall) -> Response:
-    """Null for those whose sessions have none."""
+    """The `path` of the folder that `workspace_bash` works in, or null if the caller has none."""
     services = call.services
     usual = services.feature(PlanningFeature).session_tools.folder_for(call.principal)
     if not usual:
@@ -71,6 +72,9 @@ async def _check_root(call: CurrentCall) -> None:
 
 @router.post("/api/workspace", dependencies=[Depends(_check_root)])
 async def set_folder(call: CurrentCall, body: FolderChoice) -> Response:
+    """Choose that folder for later runs, as the server's operator. The choice holds until you post
+    a null `path`, or the config names another.
+    """
     services = call.services
     await agent_for(services, call.principal)
     if not services.feature(PlanningFeature).session_tools.folder_for(call.principal):
@@ -84,5 +88,6 @@ async def set_folder(call: CurrentCall, body: FolderChoice) -> Response:
 
 @router.delete("/api/ants/{id}")
 async def cancel_ant(call: CurrentCall, id: str) -> Response:
+    """Stop a specialist agent, as `POST /v1/ants/{id}/stop` does."""
     await call.services.feature(AntsFeature).stop(call.principal, id)
     return JsonResponse({"cancelled": True})

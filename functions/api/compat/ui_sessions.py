@@ -73,6 +73,9 @@ NamedSession = Annotated[RunLog, Depends(session_named)]
 
 @router.post("/api/session", openapi_extra=RawBody(form=SessionForm))
 async def start_session(call: CurrentCall) -> Response:
+    """Start a planned agent's run from a form with `text` and `files`. The reply has its id, as
+    `ui_session_id`.
+    """
     agent = await agent_for(call.services, call.principal)
     async with _form(call) as (form, files):
         check_no_guards({name: form.text(name) for name in form.fields})
@@ -94,12 +97,18 @@ async def start_session(call: CurrentCall) -> Response:
 async def follow_session(
     call: CurrentCall, log: NamedSession, last_id: LastEventId = ""
 ) -> Response:
+    """Stream the events that `CortexFramework` gives, and then `done`. Resume with
+    `Last-Event-ID`.
+    """
     return stream_of(call, log, last_id, partial(_written, call, log))
 
 
 @router.post("/api/session/{id}/clarify")
 @policy(may_stop=True)
 async def clarify_session(call: CurrentCall, log: NamedSession, body: Clarification) -> Response:
+    """Answer a question or an approval that the run waits for. Anything but a yes denies an
+    approval.
+    """
     asked = log.state.asked.get(body["clarification_id"])
     if not asked or asked.kind != "approval" or is_yes(body["answer"]):
         call.check_rate()
@@ -111,6 +120,7 @@ async def clarify_session(call: CurrentCall, log: NamedSession, body: Clarificat
 @router.post("/api/session/{id}/interrupt")
 @policy(may_stop=True)
 async def interrupt_session(call: CurrentCall, log: NamedSession, body: Interruption) -> Response:
+    """Send a message to a run that is at work. `stop` skips the tasks that have not started."""
     if not is_stop(body["message"]):
         call.check_rate()
     is_repeat = call.rate_refusal and any(map(is_stop, log.state.inbox))

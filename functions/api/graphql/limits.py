@@ -11,9 +11,13 @@ from graphql import (
 )
 
 MAX_TOKENS = 20_000
+"""Limit: Tokens in a query. More get a 400."""
 MAX_DEPTH = 20
+"""Limit: Levels in a query. More get a 400."""
 MAX_ALIASES = 30
+"""Limit: Aliases in a query. More get a 400."""
 MAX_SELECTIONS = 1000
+"""Limit: Fields and fragments in a query. More get a 400."""
 
 
 def check_limits(document: DocumentNode) -> None:

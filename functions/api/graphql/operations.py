@@ -39,7 +39,8 @@ from shared.features.pathways.pathway import Pathway
 from shared.llm.conversation import Json
 
 logger = logging.getLogger("cortex.api")
-MAX_QUERY = 4_000_000  # Characters. Parsing as many takes about a second.
+MAX_QUERY = 4_000_000
+"""Limit: Characters of a query, without its variables. More are refused, as parsing is slow."""
 MAX_KEPT_QUERY = 8192
 MAX_QUERY_ON_LOOP = 500  # Validation is quadratic in the number of fields.
 MAX_MESSAGE = 1000

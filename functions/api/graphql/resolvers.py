@@ -32,6 +32,7 @@ from shared.runs.log import RunLog
 
 Info = GraphQLResolveInfo[Call]
 MAX_FOLLOWED = 100
+"""Limit: Requests that one subscription follows. More are refused."""
 
 
 def executable_schema(pathways: list[Pathway]) -> GraphQLSchema:

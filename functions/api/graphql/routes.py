@@ -27,6 +27,24 @@ PAGE_POLICY = (
 @router.post("/graphql", openapi_extra=RawBody(GraphqlRequest))
 @policy(may_stop=True)
 async def post_graphql(call: CurrentCall) -> Response:
+    """Run one operation. With `Accept: text/event-stream`, its results come as server-sent events.
+
+    A pathway's field has these fields:
+
+    - `result` is text, a list, or null after a failure. In an async request it is the request's id,
+      in the result's own shape.
+    - `warnings` and `errors` are lists. If `errors` is not selected, a failure is a GraphQL error.
+    - `resultData` is JSON with `usage`, `finishReason`, `toolCalls`, `citations` and the pathway's
+      own keys. `tool` has those of them that describe tool use.
+    - `previousResult` is the result of the step before the last.
+    - `contextId` is the one that was sent, or a new one.
+    - `debug` has the messages that were sent to models, for the server's operator only.
+
+    In an event of `requestProgress`, a `progress` under 1 is the share of model calls that are
+    answered. If it is null, `data` is a streamed `chat.completion.chunk`. At 1, `data` is the
+    result as JSON or a closing chunk, `info` is `resultData` with `warnings`, and `error` is empty
+    or the cause.
+    """
     from functions.api.graphql.http import respond
 
     return await respond(call)
@@ -44,6 +62,9 @@ async def get_graphql(call: CurrentCall, query: str | None = None) -> Response:
 
 @router.websocket("/graphql")
 async def serve_graphql_socket(socket: WebSocket) -> None:
+    """The protocol `graphql-transport-ws`, on `cortex serve` only. Send the key in a header, in the
+    query, or in the payload of `connection_init` under a header's name.
+    """
     from functions.api.graphql.websocket import GraphqlConnection
 
     await GraphqlConnection(socket, await socket.app.state.services()).serve()

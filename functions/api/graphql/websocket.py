@@ -23,6 +23,7 @@ PROTOCOL = "graphql-transport-ws"
 KEY_HEADERS = ("cortex-api-key", "authorization", "x-api-key", "x-cortex-user")
 INIT_SECONDS = 10
 MAX_OPERATIONS = 100
+"""Limit: Operations at once on one WebSocket. Another gets an error."""
 
 
 class _Close(Exception):

@@ -31,11 +31,18 @@ router = GuardedRouter("Learning")
 
 class StagedTaskType(ReplyShape):
     name: str
+    """A task type, or an addition to a blueprint such as `summary:3fa1c09e`."""
     description: str
     principals: int
+    """How many users or keys have had a run propose it."""
     confidence: str
+    """`low` from one of them, `medium` from three, and `high` from five. It only informs the
+    operator.
+    """
     owner: str | None
+    """Whose request the text came from. It goes when that user is erased."""
     blueprint: BlueprintSection | None
+    """For an addition to a blueprint, its task type and section."""
 
 
 class PromotedTaskType(ReplyShape):
@@ -59,11 +66,13 @@ ManagedTenant = Annotated[str, Depends(_managed_tenant)]
 
 @router.get("/v1/deltas", response_model=LearnedView)
 async def list_deltas(call: CurrentCall, tenant: ManagedTenant) -> Response:
+    """Show an operator what a planned agent has proposed, and what has been approved."""
     return await _learned(call, tenant)
 
 
 @router.post("/v1/deltas/{name}/apply", response_model=LearnedView)
 async def apply_delta(call: CurrentCall, tenant: ManagedTenant, name: str) -> Response:
+    """Approve a proposal. Every user's later runs then read it."""
     if not await _learning(call).approve(tenant, [name]):
         raise Conflict(f"{MAX_LEARNED} task types are promoted already, which is the limit.")
     return await _learned(call, tenant)
@@ -72,6 +81,7 @@ async def apply_delta(call: CurrentCall, tenant: ManagedTenant, name: str) -> Re
 @router.post("/v1/deltas/{name}/reject", response_model=LearnedView)
 @policy(only_stops=True)
 async def reject_delta(call: CurrentCall, tenant: ManagedTenant, name: str) -> Response:
+    """Reject a proposal, so that it is not made again."""
     await _learning(call).deltas.reject(tenant, [name])
     return await _learned(call, tenant)
 
@@ -81,6 +91,9 @@ async def reject_delta(call: CurrentCall, tenant: ManagedTenant, name: str) -> R
 async def roll_back_delta(
     call: CurrentCall, tenant: ManagedTenant, at: float | None = None
 ) -> Response:
+    """Undo the latest approval or rejection of task types. With `at`, from `history`, it is a 409
+    unless that is the change to be undone.
+    """
     await _learning(call).deltas.roll_back(tenant, at)
     return await _learned(call, tenant)
 

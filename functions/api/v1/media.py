@@ -62,7 +62,9 @@ class ImageFields(MediaFields, total=False):
     prompt: Required[Words]
     seed: int
     response_format: Literal["url", "b64_json"]
+    """`url` gives a link to Cortex's own copy, which lasts an hour."""
     images: list[Picture]
+    """For an edit, the images to start from."""
     mask: Picture
 
 
@@ -99,6 +101,13 @@ SHAPES: dict[Kind, TypeAdapter[Any]] = {
 
 @router.post("/v1/images/generations", openapi_extra=RawBody(ImageFields))
 async def create_image(call: CurrentCall) -> Response:
+    """Make images, as OpenAI's route does, with any provider's model.
+
+    Outside OpenAI, `size` becomes the nearest aspect ratio. `aspect_ratio`, `resolution`,
+    `negative_prompt` and `seed` are taken too. The header `x-cortex-dropped` names options that the
+    model lacks. A stream sends its events once the whole answer is there. If the provider's filter
+    refuses, the code is `nothing_made`.
+    """
     request = _media_request(call, "image", await call.json())
     _refuse(request.options.keys() & {"images", "mask"}, "belongs to /v1/images/edits")
     return await _draw(call, request, "image_generation")
@@ -106,6 +115,9 @@ async def create_image(call: CurrentCall) -> Response:
 
 @router.post("/v1/images/edits", openapi_extra=RawBody(ImageFields, ImageForm))
 async def edit_image(call: CurrentCall) -> Response:
+    """Change PNG, JPEG, WebP or GIF images, given in a form or named in JSON. An image or a mask
+    that the model cannot take is an error.
+    """
     if is_multipart(call):
         async with uploaded(call, MAX_INPUTS + 1) as form:
             request = _media_request(call, "image", _fields(form, "image", "mask"))
@@ -120,6 +132,12 @@ async def edit_image(call: CurrentCall) -> Response:
 
 @router.post("/v1/audio/speech", openapi_extra=RawBody(SpeechFields), **replies_with(ANY_BYTES))
 async def create_speech(call: CurrentCall) -> Response:
+    """Read a text aloud. Outside OpenAI, one of OpenAI's voices means the model's default.
+
+    A realtime model can be named too. Its `speed` goes up to 1.5, and it lacks the voices `fable`,
+    `nova` and `onyx`. If it answers the text instead of reading it, the call fails with
+    `not_read_aloud`.
+    """
     request = _media_request(call, "speech", await call.json())
     request.prompt = request.options.pop("input")
     is_stream = request.options.pop("stream_format", None) == "sse"
@@ -134,6 +152,12 @@ async def create_speech(call: CurrentCall) -> Response:
 
 @router.post("/v1/audio/transcriptions", openapi_extra=RawBody(form=TranscriptionForm))
 async def create_transcription(call: CurrentCall) -> Response:
+    """Write down the speech in the first sound track of audio or video.
+
+    A long recording is transcribed in parts, whose times are put on one clock. Formats with times
+    need Whisper or Gemini, and Gemini's times are guesses. A bad file gets `empty_file`,
+    `too_large`, `mislabelled_file` or `damaged_file`.
+    """
     async with uploaded(call) as form:
         request = _media_request(call, "transcription", _fields(form, "file"))
         options = request.options

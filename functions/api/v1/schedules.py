@@ -27,6 +27,7 @@ class ScheduleView(ReplyShape):
     id: str
     object: Literal["schedule"]
     source: Literal["api", "config"]
+    """A schedule from the config cannot be changed through the API."""
     name: str
     cron: str
     timezone: str
@@ -37,8 +38,11 @@ class ScheduleView(ReplyShape):
     missed: str
     enabled: bool
     next_at: float | None
+    """Its next occurrence, in Unix time."""
     last_run: str | None
+    """The id of the latest run that it started."""
     last_error: str | None
+    """Why its latest occurrence could not start a run."""
 
 
 class ScheduleList(ListShape):
@@ -52,18 +56,25 @@ class ScheduleList(ListShape):
     openapi_extra=RawBody(ScheduleConfig),
 )
 async def create_schedule(call: CurrentCall) -> Response:
+    """Add a schedule, with an operator's or a service's key.
+
+    Its runs have the rights and budget of that key. They stop if it is revoked, unless it has been
+    replaced.
+    """
     schedule = await _schedules(call).create(call.principal, await call.json())
     return JsonResponse(await _schedules(call).view(schedule), 201)
 
 
 @router.get("/v1/schedules", response_model=ScheduleList)
 async def list_schedules(call: CurrentCall) -> Response:
+    """List the schedules, with those of the config."""
     schedules = await _schedules(call).all(call.principal)
     return list_of([await _schedules(call).view(schedule) for schedule in schedules])
 
 
 @router.get("/v1/schedules/{id}", response_model=ScheduleView)
 async def get_schedule(call: CurrentCall, id: str) -> Response:
+    """Show a schedule, with its next occurrence and its latest run."""
     schedule = await _schedules(call).get(call.principal, id)
     return JsonResponse(await _schedules(call).view(schedule))
 
@@ -71,13 +82,16 @@ async def get_schedule(call: CurrentCall, id: str) -> Response:
 @router.patch("/v1/schedules/{id}", response_model=ScheduleView)
 @policy(body_names_user=False)
 async def update_schedule(call: CurrentCall, id: str, body: Json) -> Response:
-    """The body has those of a schedule's fields that are to change."""
+    """Change the fields that the body has. If you change more than the timing or `enabled`, its
+    runs use your key from then on.
+    """
     schedule = await _schedules(call).update(call.principal, id, body)
     return JsonResponse(await _schedules(call).view(schedule))
 
 
 @router.delete("/v1/schedules/{id}", response_model=Deleted)
 async def delete_schedule(call: CurrentCall, id: str) -> Response:
+    """Delete a schedule. The runs that it started stay."""
     await _schedules(call).delete(call.principal, id)
     return deleted("schedule", id)
 

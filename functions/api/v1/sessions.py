@@ -76,16 +76,19 @@ async def list_sessions(
     after: str | None = None,
     search: str | None = None,
 ) -> Response:
+    """List a planned agent's finished runs, newest first. This needs `history.enabled`."""
     return page_of(await history.page(call.principal, limit + 1, search, after), limit)
 
 
 @router.get("/v1/sessions/{id}", response_model=SessionView)
 async def get_session(call: CurrentCall, history: AgentHistory, id: str) -> Response:
+    """Show the record of a finished run, which outlasts the run itself."""
     return JsonResponse(await history.get(call.principal, id))
 
 
 @router.delete("/v1/sessions/{id}", response_model=Deleted)
 async def delete_session(call: CurrentCall, history: AgentHistory, id: str) -> Response:
+    """Delete a record from history, and its run too."""
     await history.delete(call.principal, id)
     return deleted("session", id)
 
@@ -93,6 +96,7 @@ async def delete_session(call: CurrentCall, history: AgentHistory, id: str) -> R
 @router.get("/v1/runs/{run}/files/{name}", **replies_with(ANY_BYTES))
 @policy(allows_approvers=True)
 async def download_run_file(call: CurrentCall, log: NamedRun, name: str) -> Response:
+    """Download a file that a run has made, by its name in the run's `files`."""
     return await run_file(call, log, name)
 
 

@@ -60,7 +60,22 @@ class _Client:
 
 @router.websocket("/v1/realtime")
 async def serve_voice_socket(socket: WebSocket) -> None:
-    """Even a refusal is an event, as a browser cannot read a failed handshake."""
+    """OpenAI's Realtime protocol, on `cortex serve` only. Its beta form is not served.
+
+    In the query, `model` is `cortex-agent`, `cortex-agent/ID`, or a realtime model without an
+    agent. `userId` names the user, and `voice` replaces the agent's. `aiName`, `userName`,
+    `aiStyle` and `language` are added to the instructions. A browser sends its token as the
+    subprotocol `openai-insecure-api-key.TOKEN`, beside `realtime`.
+
+    A client's `instructions` and `tools` are added to the agent's. For the agent's own tools it
+    gets `cortex.tool.started`, `cortex.tool.waiting` and `cortex.tool.done`, each with `call_id`,
+    `name`, `run_id`, `status`, `pending`, `files` and `item`. `cortex.warning` has a `message`. A
+    planned agent makes no plan here, and an agent with a typed result is refused.
+
+    Even a refusal is an `error` event, as a browser cannot read a failed handshake. The socket then
+    closes with 1008 if the request is at fault, or else with 1011. A session also ends when its key
+    is revoked or a budget is spent.
+    """
     await socket.accept(PROTOCOL if PROTOCOL in socket.scope["subprotocols"] else None)
     client = _Client(socket, request_for(socket, [*socket.headers.raw, *_key_headers(socket)]))
     failure = None
@@ -129,6 +144,16 @@ async def create_client_secret(
     persona: Annotated[dict[str, str], Depends(_persona)],
     body: Json | None = None,
 ) -> Response:
+    """Get a short-lived secret, with which a client connects straight to the provider.
+
+    The body is OpenAI's, with the model in `session.model`. The client opens `cortex.websocket_url`
+    or `cortex.webrtc_url`, with `value` as its bearer token. When the model calls one of
+    `cortex.tools`, post the call to `cortex.tools_url`.
+
+    Cortex cannot meter the session, so it refuses a caller with a budget, and an agent with a
+    `max_cost`. The client can replace the instructions, and call the tools with any arguments, but
+    approval rules still hold. Revoking a key stops its tool calls, and not the conversation.
+    """
     call.check_rest()
     voice = call.services.feature(VoiceFeature)
     base_url = public_url(call.request, call.services.config)
@@ -138,7 +163,12 @@ async def create_client_secret(
 
 @router.post("/v1/realtime/sessions/{id}/tool_calls", responses=STILL_AT_WORK)
 async def call_voice_tool(call: CurrentCall, id: str, body: Json) -> Response:
-    """The body has the provider's `call_id`, `name` and `arguments`."""
+    """The body has the provider's `call_id`, `name` and `arguments`.
+
+    After a 200, send `item` to the provider in `conversation.item.create`, and then
+    `response.create`. After a 202 the call is at work or waits for `pending`, so post the same body
+    again. It is made only once. A `call_id` that was used for another call gets a 409.
+    """
     voice = call.services.feature(VoiceFeature)
     view = await direct.call_tool(voice, call.principal, id, body, current_work().deadline)
     return JsonResponse(view, 200 if view["item"] else 202)

@@ -19,6 +19,7 @@ from shared.tools.tool import ToolContext, ToolFailed, ToolOutput
 from shared.workspaces.servers import Launch, WorkspaceServer
 
 CALL_SECONDS = 120
+"""Limit: Seconds of one call to the browser. It then fails."""
 MAX_LOGINS_BYTES = 8 * 2**20
 HOW_TO_INSTALL = f"Run `npx {PACKAGE} install-browser NAME`, or apt install chromium."
 

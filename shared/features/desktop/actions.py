@@ -1,4 +1,8 @@
-"""The single actions that a model may ask for."""
+"""The single actions that a model may ask for.
+
+The `run_` actions run the very text that was approved. Everywhere else, a model's text reaches a
+program as a whole argument or as its input, and never as part of a command line or script.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

@@ -44,7 +44,9 @@ MODIFIERS = {
 KEY = {"key": {"type": "string", "enum": [*KEYS]}}
 HELD = {"modifiers": {"type": "array", "items": {"type": "string", "enum": [*MODIFIERS]}}}
 # About what can be typed within the default time-out.
-TYPED = {"text": {"type": "string", "minLength": 1, "maxLength": 2000}}
+MAX_TYPED = 2000
+"""Limit: Characters that one desktop action types. More are refused."""
+TYPED = {"text": {"type": "string", "minLength": 1, "maxLength": MAX_TYPED}}
 
 
 def with_returns(text: str) -> str:

@@ -1,4 +1,8 @@
-"""The screenshot loop: a model looks at the screen and makes one move, until it is done."""
+"""The screenshot loop: a model looks at the screen and makes one move, until it is done.
+
+Its model calls count against budgets and the agent's `max_cost`. Its result lists the moves,
+however it ended. After a crash the outcome is unknown, and no move is made again.
+"""
 
 import asyncio
 from dataclasses import dataclass, field, replace

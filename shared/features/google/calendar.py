@@ -1,4 +1,9 @@
-"""The `google_calendar` tool."""
+"""The `google_calendar` tool.
+
+It uses only the primary calendar, and invites nobody. An event's id follows from the call, so after
+a crash Google refuses a second copy. An event from `event_text` has no such id, and its outcome is
+then unknown.
+"""
 
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from hashlib import sha256

@@ -14,6 +14,7 @@ from shared.storage.formats import Format
 
 FORMAT = Format("Google consent")
 CONSENT_SECONDS = 600
+"""Limit: Seconds for which a link to Google's consent page works."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""The `google_gmail` tool. Mail leaves only as a draft that a person has seen."""
+"""The `google_gmail` tool. Mail leaves only as a draft that a person has seen.
+
+A draft that was saved again after it was shown is not sent. Sending uses a draft up, so after a
+crash a draft that is gone is looked for in the sent mail, and one that is still there is sent.
+"""
 
 import asyncio
 from collections.abc import Sequence

@@ -16,6 +16,7 @@ T = TypeVar("T")
 Work = Callable[[Api, Json, ToolContext], Awaitable[T]]
 TEXT = {"type": "string"}
 MAX_RESULTS = 50
+"""Limit: Results that one call of a Google tool asks for. More are refused."""
 MOST_RESULTS = {"type": "integer", "minimum": 1, "maximum": MAX_RESULTS}
 
 

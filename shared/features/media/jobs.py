@@ -1,4 +1,7 @@
-"""A media job is a run: one submission, then looks at the provider until the result is stored."""
+"""A media job is a run: one submission, then looks at the provider until the result is stored.
+
+The submission is a write, so a crash during it ends the run with `outcome_unknown`.
+"""
 
 import logging
 import time

@@ -16,6 +16,7 @@ from shared.llm.media.shapes import Piece
 from shared.storage.blobs import regrouped
 
 MAX_INPUTS = 16
+"""Limit: Images or videos that one media request starts from. More are refused."""
 
 
 @dataclass(frozen=True)

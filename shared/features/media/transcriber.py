@@ -21,7 +21,10 @@ from shared.llm.routing.call import CallReport
 from shared.llm.routing.router import Router
 
 PARTS_AT_ONCE = 4
-WHOLE_BYTES = 25_000_000  # The most that OpenAI takes.
+WHOLE_BYTES = 25_000_000
+"""Limit: Bytes of a recording without ffmpeg, which is the most that OpenAI takes. A larger one
+fails with `ffmpeg_missing`.
+"""
 Once = Callable[[str, Callable[[], Awaitable[Json]]], Awaitable[Json]]
 
 

@@ -18,6 +18,7 @@ from shared.runs.passes import Pass, Suspended
 
 T = TypeVar("T")
 MAX_CALLS = 20_000
+"""Limit: Model calls for one request to a pathway. A text that needs more is refused."""
 
 
 @dataclass

@@ -16,6 +16,7 @@ from shared.storage.formats import Format
 
 FORMAT = Format("context variable", [lambda variable: variable | {"user": None}])
 TTL_SECONDS = 365 * 86_400
+"""Limit: Seconds that a pathway's saved variable lasts after its last change."""
 
 
 class Contexts:

@@ -1,4 +1,9 @@
-"""Running a pathway for a caller: what is checked first, and what is kept after."""
+"""Running a pathway for a caller: what is checked first, and what is kept after.
+
+The engine is ordinary async code that asks for model answers through one function. In a request,
+that function calls the router. In a run, it looks in the log (`jobs.py`). So a pathway needs no
+knowledge of the host.
+"""
 
 import asyncio
 import logging

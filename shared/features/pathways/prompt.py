@@ -30,20 +30,38 @@ TemplateText = Annotated[str, AfterValidator(_valid)]
 
 
 class Prompt(Section):
-    """A template, or chat messages whose content are templates.
+    """One step of a pathway: a template, or chat messages whose contents are templates.
 
-    A message that is only `"{{name}}"` stands for the list of messages in that argument.
+    Templates are Handlebars, with `if`, `unless`, `each`, `with` and `lookup`. Nothing is escaped.
+    Variables come from `entityConstants`, the pathway's own keys, the arguments and the saved
+    context, and the later wins. `previousResult` is the last step's result. There are also these
+    helpers:
+
+    - `stripHTML x` gives the text without its tags.
+    - `toJSON x` gives the value as JSON.
+    - `now` gives the time at which the request began, in UTC.
+    - `ctoW n` gives about how many words `n` characters make.
+    - `renderTemplate x` fills in a template that you wrote. A caller's value stays text.
     """
 
     prompt: TemplateText | None = None
+    """A template, which is sent as the user's message."""
     messages: list[str | Json] = []
+    """Chat messages. One that is only `"{{name}}"` stands for that argument's messages."""
     context: TemplateText | None = None
+    """A template, which is sent as a system message."""
     examples: list[Json] = []
+    """Pairs of `input` and `output`, which are sent as earlier turns."""
     files: list[str] = Field(
         [], validation_alias=AliasChoices("files", "fileHashes", "file_hashes")
     )
+    """Stored files that the model is given with this step."""
     name: str | None = None
+    """For your own reference."""
     save_result_to: str | None = None
+    """Keeps the result under this name, for later steps and for requests with the same
+    `contextId`.
+    """
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:
@@ -65,9 +83,11 @@ class Prompt(Section):
         return self
 
     def templates(self) -> Iterator[str]:
+        """The source of each template in this step."""
         return strings_in([self.prompt, self.context, self.messages])
 
     def render(self, renderer: Renderer, variables: Mapping[str, Any]) -> "Rendered":
+        """The messages that the engine sends for this step."""
         messages = []
         if self.context:
             messages.append(text_message(renderer.fill(self.context, variables), "system"))

@@ -39,6 +39,7 @@ logger = logging.getLogger("cortex.pathways")
 PROMPTS: TypeAdapter[list[Prompt]] = TypeAdapter(Prompts)
 HASHES = TypeAdapter(list[str])
 MAX_DEPTH = 10
+"""Limit: Pathways in a chain, each called by the last. A deeper call fails."""
 JSON_ATTEMPTS = 3
 Step = str | Prompt | Json
 
@@ -70,10 +71,20 @@ class PathwayServices:
 
 
 class PathwayRun:
-    """What `execute` is called with.
+    """What a pathway's code is called with. Cortex makes it.
 
-    `args` are the arguments, with their defaults. `context` is kept between requests that send
-    the same `contextId`. `warnings`, `errors` and `result_data` go back to the caller.
+    Attributes:
+        args: The arguments, with their defaults.
+        context: Variables that are shared by the user's requests with one `contextId`, and one
+            `contextKey` if you declare that. Changes are kept when the pathway succeeds.
+        warnings: A list that goes back to the caller.
+        errors: Another such list. On REST, any error fails the request.
+        result_data: A dictionary that goes back as `resultData`.
+        secrets: When the pathway runs as a tool, its agent's secrets.
+        id: The request's id.
+        tenant: The caller's tenant.
+        user: The caller's user, or None.
+        pathway: The `Pathway` itself.
     """
 
     def __init__(

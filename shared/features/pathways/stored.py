@@ -1,4 +1,8 @@
-"""Pathways that callers store through GraphQL, and run with `executeWorkspace`."""
+"""Pathways that callers store through GraphQL, and run with `executeWorkspace`.
+
+They belong to the tenant, and cannot read `entityConstants`. A caller that acts for a user reaches
+only that `userId`.
+"""
 
 from contextlib import suppress
 from functools import partial
@@ -27,7 +31,9 @@ from shared.storage.formats import Format
 
 FORMAT = Format("stored pathway")
 MAX_PROMPTS = 50
+"""Limit: Prompts in a stored pathway. More are refused."""
 MAX_BYTES = 256 * 1024
+"""Limit: Bytes of a stored pathway. A larger one is refused."""
 
 
 class StoredPathways:

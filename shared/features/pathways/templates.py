@@ -24,9 +24,14 @@ from shared.core.validation import did_you_mean
 
 HELPERS = {*get_standard_helpers(), "stripHTML", "now", "toJSON", "ctoW", "renderTemplate"}
 MAX_NESTED_TEMPLATES = 5
+"""Limit: Levels of `renderTemplate`. A deeper template stays text."""
 # Nested loops and helpers in a stored pathway could otherwise hold the process.
 MAX_STEPS = 500_000
+"""Limit: Tags, values and rounds of loops in filling one template. More get a 400."""
 MAX_CHARACTERS = 64 * 2**20
+"""Limit: Characters that one template makes. With small variables it is 4 MiB, plus eight times
+their size. More get a 400.
+"""
 FREE_CHARACTERS = 4 * 2**20  # A template may handle these, and a multiple of its variables' size.
 GROWTH = 8
 CHARACTERS_PER_WORD = 6.6

@@ -27,6 +27,7 @@ FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)\n---\n?", re.DOTALL)
 LIST_MARKUP = re.compile(r"^\s*(?:[-*] |\d+[.)] )|`")
 MAX_ENTRIES = 20
 KEPT_VERSIONS = 10
+"""Limit: Stored versions of a blueprint. The oldest are dropped."""
 
 
 @dataclass

@@ -5,26 +5,38 @@ from shared.runs.entries import Failure
 
 
 class SessionLimit(RateLimited):
+    """A session cannot begin, because too many are running."""
+
     code = "session_limit"
 
 
 class TaskFailed(CortexError):
+    """A task that the session needed has failed."""
+
     code = "task_failed"
 
 
 class TaskTimedOut(TaskFailed):
+    """A task, or the whole session, ran out of time."""
+
     code = "task_timed_out"
 
 
 class ToolUnavailable(CortexError):
+    """A tool could not be reached, or its call failed."""
+
     code = "tool_unavailable"
 
 
 class ApprovalDenied(CortexError):
+    """A person denied a tool call."""
+
     code = "approval_denied"
 
 
 class QuotaExceeded(CortexError):
+    """A budget or a quota is used up."""
+
     code = "budget_exceeded"
 
 

@@ -16,6 +16,7 @@ from shared.tools.names import WORKSPACE_BASH, tool_name
 from shared.tools.tool import Caller, Tool, ToolContext, ToolFailed, ToolOutput, spec
 
 MAX_BYTES = 1_000_000
+"""Limit: Bytes of a file that `workspace_bash` reads. A larger one is refused."""
 MAX_ENTRIES = 1000
 TEXT = {"type": "string"}
 Preview = Callable[[Json, ToolContext], Awaitable[str]]

@@ -15,6 +15,7 @@ from shared.runs.entries import Failure
 from shared.tools.names import INSTALL_BRANCH, INSTALL_TOOL
 
 MAX_CODE_BYTES = 100_000
+"""Limit: Bytes of a forged server's code. More go back to the model as an error."""
 FENCED = re.compile(r"^```\w*[ \t]*\n(.*)^```", re.DOTALL | re.MULTILINE)
 TRIAL = re.compile(r"^# *trial: *(\w+) *(\{.*\})\s*$", re.MULTILINE)
 LESSON = "A server failed its trial. Keep to the standard library, and to the example's form."

@@ -13,7 +13,8 @@ from shared.features.planning.planner import MAX_PROBLEMS, InvalidPlan, object_s
 from shared.llm.conversation import Json
 
 Topology = Mapping[str, Sequence[str]]  # Steps, each with those that it follows.
-MAX_PLANS = 5  # Of one session.
+MAX_PLANS = 5
+"""Limit: Plans in one run of a planned agent. It then answers from the results that it has."""
 SMALL_PLAN_TASKS = 3
 SMALL_PLAN_CHARACTERS = 120
 TEXT: Json = {"type": "string"}

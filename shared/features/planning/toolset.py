@@ -20,7 +20,9 @@ from shared.tools.tool import Tool, spec
 
 IMAGE_HINT = "image_generation"
 MAX_QUESTIONS = 3
+"""Limit: Questions that a task asks the user. It is then not offered the tool."""
 EXTENSION_SECONDS = 300
+"""Limit: Seconds in which the user can grant a planned agent more time. Silence refuses it."""
 QUESTION = spec(
     ASK_USER,
     "Ask the user one question, when you cannot go on without the answer.",

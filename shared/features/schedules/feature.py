@@ -1,4 +1,8 @@
-"""Schedules, from the config and through the API. Each occurrence starts one run, or is skipped."""
+"""Schedules, from the config and through the API. Each occurrence starts one run, or is skipped.
+
+A schedule's cursor is one document. An instance moves it to an occurrence by ETag, and then starts
+a run whose id follows from that occurrence.
+"""
 
 import asyncio
 import logging
@@ -36,6 +40,7 @@ MISSED_AFTER_SECONDS = 150  # The Function app's timer looks once a minute.
 TICK_SECONDS = 5
 MOST_AT_ONCE = 20
 MOST_SCHEDULES = 500
+"""Limit: Schedules that a tenant adds through the API or the commands. More are refused."""
 TIMING = {"cron", "timezone", "overlap", "missed", "enabled"}
 
 

@@ -1,4 +1,8 @@
-"""One message of a thread chat: a plan, its steps in a line, and the answer."""
+"""One message of a thread chat: a plan, its steps in a line, and the answer.
+
+It uses the planned agents' planner and task graph. A failed step stops only those that need its
+result. If the answer's model fails, the results are listed as they came.
+"""
 
 import time
 from dataclasses import dataclass, replace

@@ -1,4 +1,9 @@
-"""A message's plan, as a model wrote it, checked whole before any step runs."""
+"""A message's plan, as a model wrote it, checked whole before any step runs.
+
+A whole argument may be `{{step_1.draft_id}}` or `{{step_1.items.0.url}}`, which is a field of an
+earlier step's JSON result. It is checked once it has its value. Arguments that a tool does not
+declare are dropped.
+"""
 
 import re
 from dataclasses import dataclass, field, replace

@@ -24,7 +24,10 @@ from shared.runs.runs import Runs
 from shared.runs.state import RunState
 from shared.runs.views import run_view
 
-RESULT_CHARACTERS = 16_000  # These models' windows are small.
+RESULT_CHARACTERS = 16_000
+"""Limit: Characters of a tool's result that a voice model is shown, as its window is small. It can
+read on with `InspectToolResult`.
+"""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""A relay with an entity in it: its tools are called, and it knows whose turn it is."""
+"""A relay with an entity in it: its tools are called, and it knows whose turn it is.
+
+When the user speaks or cancels, the rest of the answer's audio is dropped, and the answer is
+truncated at what the client could have played by then. Its calls are not made.
+"""
 
 import asyncio
 import time
@@ -18,6 +22,7 @@ from shared.features.voice.usage import TRANSCRIBED
 from shared.llm.conversation import Json, ToolCall
 
 MAX_OPEN_CALLS = 32
+"""Limit: Open tool calls in a voice session. Another gets an error as its result."""
 ERASE = "memory__erase"
 # Ours lost a race with the provider's own turn-taking, which is as good.
 HARMLESS = ("conversation_already_has_active_response", "response_cancel_not_active")

@@ -11,7 +11,10 @@ from shared.core.principal import AGENT_MODEL, Principal
 from shared.core.validation import validate
 from shared.llm.conversation import Json
 
-MAX_FIELD, MAX_TOOLS = 200, 100
+MAX_FIELD = 200
+"""Limit: Characters of each query field of a voice session. More are refused."""
+MAX_TOOLS = 100
+"""Limit: A client's own tools in a voice session. More are refused."""
 SENTENCES = {
     "aiName": "In this conversation you are called {}.",
     "userName": "The user is called {}.",

@@ -11,7 +11,8 @@ from shared.llm.media.shapes import Made, MediaRequest, MediaUsage, Piece, nothi
 from shared.llm.media.wav import as_wav
 
 RATE = 24_000
-MAX_CHARACTERS = 4096  # As at OpenAI's own route for speech.
+MAX_CHARACTERS = 4096
+"""Limit: Characters that a realtime model reads aloud. More are refused."""
 MAX_SPEED = 1.5
 SPEECH_API_VOICES = ("fable", "nova", "onyx")  # Realtime has all the others.
 INSTRUCTIONS = (
