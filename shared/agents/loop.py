@@ -8,6 +8,7 @@ from functools import partial
 from math import inf
 from weakref import WeakKeyDictionary
 
+from shared.agents.attached import file_warnings
 from shared.agents.children import Children
 from shared.agents.compaction import tokens_in
 from shared.agents.earlier import OUT_OF_REACH, can_do_without_reader, opening_transcript
@@ -24,7 +25,7 @@ from shared.agents.output import (
 from shared.agents.prompt import RoundRequest, round_request
 from shared.agents.prompt_recording import prompt_record, unanswered_call
 from shared.agents.replay import deliver_messages, recorded_reply
-from shared.agents.rounds import answer_of, calls_of, model_step, task_of, warn
+from shared.agents.rounds import answer_of, calls_of, model_step, task_of, warn, whole_run
 from shared.agents.sources import marker_reader
 from shared.agents.task import SESSION
 from shared.agents.threads import Threads
@@ -109,7 +110,7 @@ class AgentLoop:
         output = output_type(log, entity)
         output_schema = output.digest if output else ""
         previous = answer_of(log, round_number - 1)
-        await warn(log, *selection.warnings)
+        await warn(log, *selection.warnings, *file_warnings(whole_run(log)))
         if previous and previous.output_schema != output_schema and not log.state.revised:
             await warn(log, SCHEMA_CHANGED)
         model = settings.model_for(task_of(log).model, self.config.default_model)

@@ -8,6 +8,7 @@ from hashlib import sha256
 
 from shared.agents.task import AgentTask
 from shared.llm.conversation import ToolCall
+from shared.runs.branch import BranchLog
 from shared.runs.entries import ModelAnswered, ToolAnswered, Warned
 from shared.runs.log import MAIN, RunLog
 
@@ -87,10 +88,14 @@ def all_results(log: RunLog) -> Iterator[ToolAnswered | None]:
         yield from (result for _, result in calls_of(log, round_number))
 
 
+def whole_run(log: RunLog) -> RunLog:
+    return log.run if isinstance(log, BranchLog) else log
+
+
 async def warn(log: RunLog, *warnings: str) -> None:
     """Each once, as a step may be done again."""
     for warning in warnings:
-        if warning not in log.state.warnings:
+        if warning not in whole_run(log).state.warnings:
             await log.append(Warned(message=warning))
 
 

@@ -14,8 +14,10 @@ from shared.files.formats import MAX_INPUT_BYTES, PICTURES, picture_type
 from shared.files.hashes import named_by
 from shared.files.records import StoredFile
 from shared.llm.conversation import Image, Text
-from shared.llm.frames import TOO_LONG, FileText
+from shared.llm.frames import PARTLY_READ, TOO_LONG, UNREADABLE, FileText, file_in
 
+PDF = "application/pdf"
+NAMED_PAGES = 20
 MAX_FILES = 20
 MAX_PICTURE_BYTES = 20 * 2**20
 MAX_CHARACTERS = 4_000_000  # Of all of a request's files. It is more than any model takes.
@@ -73,9 +75,11 @@ class Attachments:
                 raise
             if error.status == TooLarge.status and file.mime_type not in PICTURES:
                 return [_framed(file, f"{TOO_LONG}{error}]")]
-            return [_framed(file, f"[It cannot be shown. {error}]")]
+            return [_framed(file, f"{UNREADABLE}{error}]")]
         if file.mime_type in PICTURES:
             return [_framed(file, "[The picture follows.]"), *parts]
+        if file.mime_type == PDF and (read := file_in(parts[0])):
+            return [_framed(file, _note_on_empty_pages(read.text) + read.text)]
         return parts
 
     async def _found(
@@ -92,6 +96,14 @@ class Attachments:
         # A provider would refuse a wrong type, and then every later turn of the thread.
         kind = await asyncio.to_thread(picture_type, file.name, content)
         return Image(f"data:{kind};base64,{b64encode(content).decode()}")
+
+
+def _note_on_empty_pages(text: str) -> str:
+    empty = [str(number) for number, page in enumerate(text.split("\f"), 1) if not page.strip()]
+    if not empty:
+        return ""
+    pages = ", ".join(empty[:NAMED_PAGES]) + (" and more" if len(empty) > NAMED_PAGES else "")
+    return f"{PARTLY_READ}These pages have no text, and may be scans: {pages}.]\n"
 
 
 def _framed(file: StoredFile, text: str) -> Text:

@@ -7,7 +7,10 @@ from shared.llm.conversation import FRAME, Part, Text
 
 END = "\n</file>\n"
 START = re.compile(re.escape(FRAME) + r'([^"]*)" id="([\w-]+)">\n')
-TOO_LONG = "[It is too long to be shown. "  # How the text begins that stands in for such a file.
+# How a file's text begins, if it is not all there. The cause and a bracket end that line.
+TOO_LONG = "[It is too long to be shown. "
+UNREADABLE = "[It cannot be shown. "
+PARTLY_READ = "[Part of it cannot be shown. "
 
 
 class FileText(NamedTuple):

@@ -13,7 +13,7 @@ from shared.core.text.sections import bullets, joined, section, sections
 from shared.features.planning import prompts
 from shared.features.planning.plan import Task
 from shared.features.planning.session import Session, parsed_output
-from shared.llm.conversation import FinishReason, Json, text_message
+from shared.llm.conversation import FinishReason, Json, Message, Text, text_message
 from shared.runs.entries import BranchOpened, Ended
 
 DIMENSIONS = ("intent_match", "completeness", "coherence")
@@ -150,9 +150,10 @@ async def _scored(session: Session, branch: str, candidate: SessionAnswer) -> Se
     settings = session.config.validation
 
     def opening() -> BranchOpened:
+        judged = sections({"Request": session.request, "Answer": candidate.text})
         return session.model_branch(
             prompts.SCORE,
-            [text_message(sections({"Request": session.request, "Answer": candidate.text}))],
+            [Message("user", [Text(judged), *session.documents])],
             settings.model or DEFAULT,
             seconds=settings.timeout_seconds,
             schema=SCORES.json_schema(),

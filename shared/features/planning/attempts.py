@@ -22,7 +22,7 @@ from shared.features.planning.outputs import Unacceptable, checked, file_of
 from shared.features.planning.plan import Task
 from shared.features.planning.session import ASK_USER, Session, parsed_output
 from shared.files.records import COLLECTION
-from shared.llm.conversation import Message, Text, text_message
+from shared.llm.conversation import text_message
 from shared.runs.branch import BranchLog
 from shared.runs.entries import BranchOpened, Ended, Failure
 from shared.runs.state import BranchState
@@ -206,7 +206,7 @@ class TaskAttempts:
     def _loop_branch(self, number: int, problem: str) -> BranchOpened:
         session, kind = self.session, self.kind
         if number == 1:
-            messages = [Message("user", [Text(self._brief()), *session.attachments])]
+            messages = [session.with_files(self._brief())]
         else:  # It goes on from what was done, so that nothing is done twice.
             messages = turn_of(BranchLog(session.log, _branch_name(self.task, number - 1)))
             if len(messages) > 1:

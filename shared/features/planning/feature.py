@@ -55,3 +55,4 @@ class PlanningFeature(Feature):
 
     async def delete_for_runs(self, tenant: str, past: Sequence[PastRun]) -> None:
         await self.history.delete_for(tenant, past)
+        await self.learning.deltas.delete_for(tenant, {run.id for run in past})

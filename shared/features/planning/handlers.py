@@ -131,7 +131,7 @@ class Handlers:
         by_id = {need: session.result_of(need)["output"] for need in task.depends_on}
         by_type = {tasks[need].type: output for need, output in by_id.items()}
         return TaskContext(
-            request=session.request,
+            request=session.with_files(session.request).text,
             deps=by_type | by_id,
             user_id=session.log.created.caller.user,
             session_id=session.log.ref.id,

@@ -3,7 +3,9 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
+from typing import Any
 
 from shared.agents.past_runs import PastRun
 from shared.config import Config
@@ -13,7 +15,7 @@ from shared.core.text.sections import clipped
 from shared.features.planning.session import Session
 from shared.features.planning.views import task_results
 from shared.llm.conversation import Json
-from shared.runs.deletion import delete_if_ended_at, delete_run
+from shared.runs.deletion import delete_if_ended_at, delete_run, rewrite_run
 from shared.runs.log import RunLog, RunRef
 from shared.runs.personal_data import RunData
 from shared.runs.runs import Runs
@@ -28,6 +30,7 @@ from shared.users.personal_data import Exported, json_lines
 FORMAT = Format("session record")
 EXPIRY_FORMAT = Format("session expiry")
 PAGE_SIZE = 50
+RECALLED_CHARACTERS = 300
 # So that any record fits a document.
 TEXT_CHARACTERS = 40_000
 OUTPUTS_CHARACTERS = 30_000
@@ -156,9 +159,25 @@ class History:
         ids = {run.id for run in past}
         for owner in {None, *(run.owner for run in past)}:
             records = self._records(tenant, owner)
-            async for row in _ids(records).scan():
-                if row.key.partition("-")[2] in ids:
-                    await self._remove(records, row.key)
+            keys = [row.key async for row in _ids(records).scan()]
+            # Twice as many as were shown it, as sessions end in another order than they begin.
+            reach = 2 * self.config.history.max_sessions_in_context
+            for number, key in enumerate(keys, 1):
+                if _run_in(key) not in ids:
+                    continue
+                if record := await records.get(key):
+                    later = [run for run in map(_run_in, keys[number:]) if run not in ids]
+                    await self._unquote(tenant, self._opened(records, record), later[:reach])
+                await self._remove(records, key)
+
+    async def _unquote(self, tenant: str, record: Json, later_runs: list[str]) -> None:
+        """Take a session out of the stored prompts of those that were told of it."""
+        without = partial(_without, summary_of(record))
+
+        for run in later_runs:
+            log = self.runs.log(RunRef(tenant, run))
+            if (await log.refresh()).ended:
+                await rewrite_run(self.runs, log, without)
 
     async def delete_expired_runs(self) -> None:
         async def delete(mark: Json) -> None:
@@ -174,7 +193,7 @@ class History:
         for owner in caller.owners:
             records = self._records(caller.tenant, owner)
             async for row in _ids(records).scan():
-                if row.key.partition("-")[2] == session_id:
+                if _run_in(row.key) == session_id:
                     return records, row.key
         raise _missing(session_id)
 
@@ -194,6 +213,27 @@ class History:
     def _expiring(self) -> DueQueue[Json]:
         partition = f"{SYSTEM_TENANT}/expiring-sessions"
         return DueQueue(Collection(self.documents, partition, EXPIRY_FORMAT, Json))
+
+
+def summary_of(record: Json) -> str:
+    """As later sessions are told of it."""
+    return f"{_one_line(record['request'])} => {_one_line(record['response'])}"
+
+
+def _one_line(text: str | None) -> str:
+    return " ".join(clipped(text or "", RECALLED_CHARACTERS).split())
+
+
+def _without(quoted: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without(quoted, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without(quoted, item) for item in value]
+    return value.replace(quoted, "[deleted]") if isinstance(value, str) else value
+
+
+def _run_in(key: str) -> str:
+    return key.partition("-")[2]
 
 
 def _ids(records: Collection[Json]) -> Collection[Json]:

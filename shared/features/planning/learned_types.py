@@ -5,7 +5,7 @@ operator approves it. Learning can add no tool, handler or right.
 """
 
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from typing import TypeVar
@@ -63,6 +63,7 @@ class LearnedTaskType:
     description: str
     principals: list[str] = field(default_factory=list)  # As hashes.
     owner: str | None = None  # Of the request that it was written from. Format 1 kept none.
+    run: str | None = None  # That it was written from.
     blueprint: BlueprintSection | None = None  # Where it would be added, if it is no task type.
 
     def is_from(self, user: str) -> bool:
@@ -204,6 +205,17 @@ class LearnedTaskTypes:
         records = self._by_agent(tenant)
         async for stored in records.scan():
             await records.change(stored.key, lambda learned: learned.without(user))
+
+    async def delete_for(self, tenant: str, runs: Container[str | None]) -> None:
+        """What waits for review in the words of these runs."""
+
+        def without(learned: Learned) -> Learned | None:
+            staged = {name: d for name, d in learned.staged.items() if d.run not in runs}
+            return None if staged == learned.staged else replace(learned, staged=staged)
+
+        records = self._by_agent(tenant)
+        async for stored in records.scan():
+            await records.change(stored.key, without)
 
     def _by_agent(self, tenant: str) -> Collection[Learned]:
         return Collection(self.documents, f"{tenant}/learned", FORMAT, Learned)

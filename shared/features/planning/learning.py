@@ -1,7 +1,7 @@
 """What a session that went well leaves behind."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shared.config.pipeline import TaskType
 from shared.features.planning.attempts import attempts_at
@@ -63,6 +63,7 @@ class Learning:
             if own and is_updated and (is_complex or kind.complexity == "pinned"):
                 await self.blueprints.note_success(caller.tenant, kind)
                 proposed |= _additions(kind.name, _new_entries(session, kind, own))
+        proposed = {name: replace(d, run=session.log.ref.id) for name, d in proposed.items()}
         staged = await self.deltas.stage(caller.tenant, proposed, caller) if proposed else []
         if not staged:
             return outcome | {"action": "no_change" if is_complex else "skipped_complexity"}

@@ -17,7 +17,7 @@ from shared.agents.transcript import MESSAGES
 from shared.config import Config
 from shared.config.pipeline import TaskType
 from shared.core.errors import CortexError, NotFound, Unavailable
-from shared.core.text.sections import clipped, sections
+from shared.core.text.sections import sections
 from shared.features.planning import answering
 from shared.features.planning.answering import SessionAnswer
 from shared.features.planning.attempts import FINAL_ERRORS, has_written, work_on_task
@@ -26,7 +26,7 @@ from shared.features.planning.capabilities import Capabilities
 from shared.features.planning.decomposition import plan, planned_tasks
 from shared.features.planning.graph import TaskGraph, finish, has_started
 from shared.features.planning.handlers import Handlers
-from shared.features.planning.history import History
+from shared.features.planning.history import History, summary_of
 from shared.features.planning.intent import is_chat
 from shared.features.planning.learning import Learning
 from shared.features.planning.plan import MAX_PLANS, Task
@@ -40,7 +40,6 @@ from shared.runs.log import RunLog
 from shared.runs.passes import Suspended
 from shared.runs.state import RunState
 
-RECALLED_CHARACTERS = 300
 FAILED = ("failed", "timed_out")
 SessionOutcome = tuple[SessionAnswer | None, Failure | None]  # A failed one may have an answer.
 
@@ -149,15 +148,8 @@ class Pipeline(BranchingKind):
             "learned": learned,
             "blueprints": blueprints,
             "thread": MESSAGES.dump_python(thread, mode="json"),
-            "sessions": [
-                f"{_one_line(record['request'])} => {_one_line(record['response'])}"
-                for record in reversed(records)
-            ],
+            "sessions": [summary_of(record) for record in reversed(records)],
         }
-
-
-def _one_line(text: str | None) -> str:
-    return " ".join(clipped(text or "", RECALLED_CHARACTERS).split())
 
 
 def _allowed_seconds(session: Session) -> float:

@@ -19,7 +19,8 @@ from shared.config.pipeline import AgentConfig, TaskType
 from shared.core.json_text import json_in
 from shared.core.text.sections import bullets, joined, section
 from shared.llm.aliases import is_constrained, model_for
-from shared.llm.conversation import Json, JsonOutput, Message, Options, Text, ToolCall
+from shared.llm.conversation import Json, JsonOutput, Message, Options, Part, Text, ToolCall
+from shared.llm.frames import file_in
 from shared.runs.entries import BranchOpened, Ended
 from shared.runs.log import RunLog
 from shared.runs.passes import Pass
@@ -60,13 +61,21 @@ class Session(Pass):
 
     @property
     def request(self) -> str:
-        """With what the user has added since."""
+        """With what the user has added since, and without its `documents`."""
         added = section("The user has added", bullets(self.log.state.inbox))
-        return joined(self.latest.text, added)
+        return joined(self.latest.own_words, added)
 
     @property
     def attachments(self) -> list[Any]:
         return [part for part in self.latest.parts if part.type in ("image", "file")]
+
+    @property
+    def documents(self) -> list[Part]:
+        """Each stays a part of its own, so that a long one can be shortened and read on."""
+        return [part for part in self.latest.parts if file_in(part)]
+
+    def with_files(self, text: str) -> Message:
+        return Message("user", [Text(text), *self.documents, *self.attachments])
 
     @property
     def is_interactive(self) -> bool:
@@ -94,7 +103,7 @@ class Session(Pass):
         """The thread's turns and the request's, with the latest one as it now stands."""
         thread = MESSAGES.validate_python(self.noted("context")["thread"])
         given = [message for message in self.task.input if message.role != "system"]
-        latest = Message("user", [Text(joined(self.request, *more)), *self.attachments])
+        latest = self.with_files(joined(self.request, *more))
         return [*thread, *given[: given.index(self.latest)], latest]
 
     def system_prompt(self, *parts: str | bool | None) -> str:
