@@ -15,6 +15,7 @@ from docs.generate.shapes import fields_of, is_shape
 
 # The settings have a page of their own.
 SETTINGS = "Its fields are [the settings](settings.md)."
+WIDTH = 100
 CONTRACT = ("cortex.compat", "cortex.streaming")
 
 
@@ -41,7 +42,7 @@ def _class(name: str, kind: type) -> Iterator[str]:
         return
     is_made_by_hand = docstrings.is_ours(kind.__init__) and not is_shape(kind)
     if is_made_by_hand:
-        yield _code(name + _signature(kind.__init__).removesuffix(" -> None"))
+        yield _code(_signature(name, kind.__init__).removesuffix(" -> None"))
     yield docstrings.of(kind)
     if is_made_by_hand and kind.__init__.__doc__:
         yield docstrings.of(kind.__init__)
@@ -81,7 +82,7 @@ def _attributes(kind: type) -> Iterator[tuple[str, str, str]]:
 
 def _function(name: str, function: Any) -> Iterator[str]:
     keyword = "async def" if inspect.iscoroutinefunction(function) else "def"
-    yield _code(f"{keyword} {name}{_signature(function)}")
+    yield _code(_signature(f"{keyword} {name}", function))
     yield docstrings.of(function)
     yield _keywords(function)
 
@@ -95,10 +96,17 @@ def _keywords(function: Any) -> str:
     return table(("Keyword", "Type", "Meaning"), rows)
 
 
-def _signature(function: Any) -> str:
+def _signature(start: str, function: Any) -> str:
     signature = inspect.signature(function)
     shown = [each for name, each in signature.parameters.items() if name not in ("self", "cls")]
-    return _short(str(signature.replace(parameters=shown)))
+    line = start + _short(str(signature.replace(parameters=shown)))
+    if len(line) <= WIDTH:
+        return line
+    lines = [f"    {_short(str(parameter))},\n" for parameter in shown]
+    by_name = [parameter.kind is parameter.KEYWORD_ONLY for parameter in shown]
+    if any(by_name) and all(each.kind is not each.VAR_POSITIONAL for each in shown):
+        lines.insert(by_name.index(True), "    *,\n")
+    return f"{start}(\n{''.join(lines)}{_short(str(signature.replace(parameters=[])))[1:]}"
 
 
 def _type(kind: Any) -> str:
@@ -108,6 +116,7 @@ def _type(kind: Any) -> str:
 def _short(code: str) -> str:
     """Without modules' names, and the marks of type variables, references and objects."""
     code = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", code)
+    code = re.sub(r"<class '(.*?)'>", r"\1", code)
     code = re.sub(r"<[^<>]* at 0x\w+>", "...", code)
     return re.sub(r"[~+](?=[A-Z])|\b(?:[a-z_]\w*\.)+(?=[A-Z])", "", code)
 

@@ -57,7 +57,12 @@ def _section_in(kind: Any) -> tuple[type[BaseModel], Place] | None:
 def _row(place: Place, field: Field) -> tuple[str, ...]:
     key = key_of(place[1:] or place)
     variables = ", ".join(f"`{name}`" for name, its in VARIABLES.items() if its == place)
-    meaning = field.meaning.removeprefix(docstrings.LIMIT)
-    if section := _section_in(field.kind):
-        return f"`{key}`", in_words(field.kind), "", variables, meaning or docstrings.of(section[0])
-    return f"`{key}`", in_words(field.kind), default_of(field), variables, meaning
+    default = "" if _section_in(field.kind) else default_of(field)
+    return f"`{key}`", in_words(field.kind), default, variables, meaning(field)
+
+
+def meaning(field: Field) -> str:
+    section = _section_in(field.kind)
+    if section and not field.meaning:
+        return docstrings.of(section[0])
+    return field.meaning.removeprefix(docstrings.LIMIT)

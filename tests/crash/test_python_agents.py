@@ -1,4 +1,4 @@
-"""The README's agent under the Function app."""
+"""The agent of `cortex init` under the Function app."""
 
 import json
 import sys

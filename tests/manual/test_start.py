@@ -1,6 +1,7 @@
 """The README and the first pages."""
 
 from tests.support.brain import text_of
+from tests.support.processes import ROOT
 from tests.support.provider import Say
 
 
@@ -20,3 +21,22 @@ def test_the_tutorial(read):
     assert page.follow().endswith("I have refunded your teapot.\n")
     assert "Refunded 2500 cents for the teapot." in text_of(page.model.requests[-1])
     assert len(page.model.requests) == 5
+
+
+def test_the_readme(read):
+    refund = Say(calls=[("refund", {"order_id": 7, "cents": 500})])
+    page = read("README", refund, "Done.", instead={"uv run ": ""})
+
+    page.follow(until="pytest")
+    example = (page.folder / "examples/help_desk.py").read_text().partition("\n")[2]
+    asked = {"entity": "support", "user": "ann", "input": "Refund order 7."}
+    run = page.cortex.http.post("/v1/runs", json=asked).json()["id"]
+    page.cortex.answer(run, page.cortex.waiting(run)[0], approved=True)
+
+    assert example == (ROOT / "examples/help_desk.py").read_text()
+    assert page.cortex.finished(run)["output"] == "Done."
+    assert "Refunded 500 cents to ann." in text_of(page.model.requests[-1])
+    # `.ci/run` runs these two.
+    page.take("pytest")
+    page.take("pip install")
+    assert "Wrote app.py" in page.follow()

@@ -1,4 +1,4 @@
-"""The agent and the test that `cortex init` writes, and the README shows."""
+"""The agent and the test that `cortex init` writes."""
 
 from cortex.cli.scaffold import FILES
 
