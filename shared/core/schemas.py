@@ -194,8 +194,11 @@ def flaw(schema: dict[str, Any]) -> str | None:
 def output_flaw(schema: dict[str, Any]) -> str | None:
     """For a schema that results are held to. One that cannot be followed would pass them all."""
     try:
-        if len(orjson.dumps(schema)) > MAX_OUTPUT_SCHEMA_BYTES:
+        written = orjson.dumps(schema)
+        if len(written) > MAX_OUTPUT_SCHEMA_BYTES:
             return f"should have at most {MAX_OUTPUT_SCHEMA_BYTES} bytes"
+        if _skipped_keywords(schema, is_trusted=True) and b'"unevaluatedProperties"' in written:
+            return "has patternProperties, so write unevaluatedProperties as additionalProperties"
         return flaw(schema) or _broken_reference(schema) or _no_rules(schema)
     except orjson.JSONEncodeError as error:  # YAML's keys need not be text.
         return f"cannot be written as JSON: {error}"

@@ -20,7 +20,7 @@ from shared.core.json_input import read_json
 from shared.core.json_text import as_json_text
 from shared.core.offload import LARGE, off_loop_if_large
 from shared.core.patterns import is_whole_match
-from shared.core.schemas import flaw, violation
+from shared.core.schemas import flaw, output_flaw, violation
 from shared.core.validation import failing_fast
 from shared.features.pathways import templates
 from shared.features.pathways.builtin.subtitles import read_subtitles
@@ -66,6 +66,13 @@ def test_a_title_that_breaks_its_pattern_is_refused():
 )
 def test_no_keyword_lets_a_pattern_backtrack_for_ever(schema, value):
     assert "could not be matched" in violation(schema, value)[1]
+
+
+def test_a_results_schema_is_refused_if_a_rule_of_it_cannot_be_checked():
+    closed = {"unevaluatedProperties": False}
+
+    assert output_flaw(closed) is None
+    assert "additionalProperties" in output_flaw(closed | {"patternProperties": {"^a": {}}})
 
 
 def test_an_untrusted_schema_cannot_leave_its_limits_by_naming_its_dialect():
