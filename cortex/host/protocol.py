@@ -3,6 +3,7 @@
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEADER_BYTES = 128 * 1024
+"""Limit: Bytes of a request's first line and headers, on `cortex serve`. More get a 400."""
 
 
 class BoundedHeadersProtocol(HttpToolsProtocol):

@@ -14,7 +14,12 @@ router = GuardedRouter("OpenAPI")
 @router.get("/openapi.json", name="get_openapi_at_root")  # The Functions worker shadows this one.
 @router.get("/v1/openapi.json")
 async def get_openapi(call: CurrentCall) -> Response:
-    """It takes a key, as it names the deployment's pathways."""
+    """Get the OpenAPI 3.1 document of every route but the WebSockets.
+
+    It takes a key, as it names the deployment's pathways. `cortex serve` also has it at
+    `/openapi.json`. For the model routes it describes only the fields that Cortex reads, so
+    OpenAI's and Anthropic's own SDKs suit those better.
+    """
     app = call.request.app
     if not app.openapi_schema:
         app.openapi_schema = await asyncio.to_thread(describe, app.routes)

@@ -1,4 +1,8 @@
-"""The agent loop's second step: one tool call, from its checks to its recorded result."""
+"""The agent loop's second step: one tool call, from its checks to its recorded result.
+
+A repeated call is always made, so that a model which waits for a change sees it. When a read gives
+the same result for the third time, the model is told so.
+"""
 
 import asyncio
 import time
@@ -40,9 +44,17 @@ from shared.runs.steps import Attempt, Steps
 from shared.tools.tool import Caller, Delegation, NeedsAnswer, NoAnswer, ToolOutput
 
 MAX_DEFERRALS = 5
+"""Limit: Times that a tool call is put off while its server or the store is down. The model is then
+told.
+"""
 REPEATS_ALLOWED, ROUNDS_COMPARED = 2, 20
 IMAGE_TYPES = tuple(f"data:image/{kind};" for kind in ("png", "jpeg", "gif", "webp"))
-MAX_IMAGES, MAX_IMAGE_CHARACTERS = 10, 5_000_000
+MAX_IMAGES = 10
+"""Limit: Pictures in one tool result. The model is not shown the rest."""
+MAX_IMAGE_CHARACTERS = 5_000_000
+"""Limit: Characters of a picture's URL in a tool result, with its base64. The model is not shown a
+larger one.
+"""
 REPEATED = "\n[You have made this call twice already, with the same result.]"
 
 

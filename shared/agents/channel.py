@@ -25,6 +25,7 @@ from shared.tools.tool import FormAnswer, NeedsAnswer
 PROGRESS_SECONDS = 1  # Between two entries. Each is a write to the store.
 MAX_PROGRESS_CHARACTERS = 500
 MAX_QUESTIONS = 20
+"""Limit: Questions that one tool call asks its user. Another is refused."""
 
 
 def questions_of(log: RunLog, step: str) -> list[Asked]:

@@ -21,8 +21,15 @@ from shared.llm.conversation import Json
 from shared.tools.caller_servers import MCP_CONFIG, OFFERS
 
 MAX_CLIENT_TOOLS = 100
+"""Limit: Tools in a request's `clientSideTools`. More are refused."""
 MAX_CLIENT_TOOLS_BYTES = 512 * 1024
+"""Limit: Bytes of a request's `clientSideTools`. More get a 413."""
+MAX_LABELS = 16
+"""Limit: Labels in a run's `metadata`. More are refused."""
+MAX_LABEL_KEY_LENGTH = 64
+"""Limit: Characters of a label's key in a run's `metadata`. More are refused."""
 MAX_LABEL_LENGTH = 512
+"""Limit: Characters of a label's value in a run's `metadata`. More are refused."""
 SPOKEN = "Your answer will be read aloud. Keep it short, with no lists, links or formatting."
 Name = Annotated[str, Field(max_length=200)] | None
 
@@ -46,7 +53,8 @@ def _is_label(value: Any) -> Any:
 
 
 Label = Annotated[Any, AfterValidator(_is_label)]
-Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Label], Field(max_length=16)]
+LabelKey = Annotated[str, Field(max_length=MAX_LABEL_KEY_LENGTH)]
+Metadata = Annotated[dict[LabelKey, Label], Field(max_length=MAX_LABELS)]
 # Clients send these to narrow what a run may reach. Passing over one would widen it.
 Refused = Annotated[Any, AfterValidator(_is_empty)]
 
@@ -55,26 +63,59 @@ class AgentFields(TypedDict, total=False):
     """What any request may say besides its messages. The last four may be JSON in a string."""
 
     thread: Annotated[str, Field(max_length=200), AfterValidator(_fits_a_path)] | None
+    """The conversation that the server keeps, under any name without a slash. Send only what is
+    new. Earlier messages that the thread holds are not added again.
+    """
     files: list[Annotated[str, Field(max_length=500)]] | None
+    """The ids or hashes of stored files to attach."""
     title: Name
+    """The thread's title."""
     metadata: Metadata | None
+    """Labels that the run can be found by. No model sees them."""
     chatId: Name
+    """The client's own name for its chat, which GraphQL's events of a client's tool repeat."""
     contextId: Annotated[str, Field(max_length=200), AfterValidator(not_a_key)] | None
+    """Stands for a user in memory and workspaces, if the request names none."""
     contextKey: Refused
+    """It is refused unless it is empty. Name a user instead."""
     agentContext: Refused
+    """It is refused unless it is empty. Name a user instead."""
     fileAccessPlan: Refused
+    """It is refused unless it is empty. Name a user instead."""
     reasoningEffort: Name
+    """How hard the model reasons, in place of the agent's setting."""
     language: Name
+    """The language to answer in, unless the user writes in another."""
     aiName: Name
+    """What the agent is called in this conversation."""
     userInfo: str | None
+    """What the system prompt says about the user."""
     citationFormat: Name
+    """Any value but `markdown` leaves the model's markers, `:cd_source[id]`, in the text."""
     voiceResponse: bool | None
+    """Whether to ask for an answer that suits reading aloud."""
     aiMemorySelfModify: bool | None
+    """With false, the run stores no memories."""
     privateData: bool | None
+    """Withholds the web tools and stores no memories. The run has no title, keeps no prompts, and
+    cannot be replayed.
+    """
     webhook: Json | str | None
+    """`{url, secret, events}`, which is told of this run as the config's `webhooks` are. The URL
+    must be public.
+    """
     clientSideTools: list[Any] | str | None
+    """Tool definitions in OpenAI's shape. A call of one becomes a pending `client_tool`."""
     mcpConfig: Json | str | None
+    """MCP servers for this run, as `{name: {url, headers, expiresAt}}`. They speak streamable HTTP
+    at public addresses. All their tools count as writes, their instructions are left out, and they
+    are not told who the user is.
+    """
     mcpAvailableServers: list[Any] | str | None
+    """Servers that the user could connect, each `{id, name, description, url}`. The model asks for
+    one with the client's tool `ConnectMcpServer`, or `ReauthenticateMcpServer` if one has expired.
+    Answer with `{"newMcpConfig": {name: {url, headers}}}`.
+    """
 
 
 FIELDS = TypeAdapter(AgentFields)

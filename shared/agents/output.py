@@ -1,4 +1,9 @@
-"""A typed result: the format that a run's answer must have, and the check of each answer."""
+"""A typed result: the format that a run's answer must have, and the check of each answer.
+
+A model that has structured output beside tools is held to the schema, and any other is told it in
+words. A refusal fails the run at once, with `output_refused`. A planned agent, a thread chat and a
+voice session answer in prose, so they refuse a schema.
+"""
 
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -24,6 +29,7 @@ from shared.runs.log import RunLog
 ANY_OBJECT = {"type": "object"}
 MAX_REASON_CHARACTERS = 2000
 MAX_DEPTH = 64  # The check of a much deeper value would run out of stack.
+"""Limit: Levels of nesting in a typed result. A deeper answer is asked for again."""
 CUT_SHORT = "It was cut short at the token limit."
 REFUSED = "The model refused to answer."
 TRY_AGAIN = (

@@ -1,4 +1,9 @@
-"""What the model is sent in one round of the agent loop."""
+"""What the model is sent in one round of the agent loop.
+
+An agent's tools and system text stay the same through a run and a thread, and each request begins
+with the one before. So the provider's cache holds, and the model keeps its earlier reasoning.
+Whatever varies, such as recalled memories and tools that were found, is added to the conversation.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -18,7 +18,11 @@ CONVERSATION = "conversation"  # As a resultRef: all that was said, with nothing
 READ_EARLIER = f"{INSPECT} reads it all, as the resultRef `{CONVERSATION}`."
 PLAIN_CHARACTERS = 4000  # A longer result is wrapped, with its reference.
 INLINE_CHARACTERS = 48_000  # A longer one is kept as a blob.
+"""Limit: Characters of a tool result that a model, a thread or an event is given whole. The model
+reads a longer one with `InspectToolResult`, as it does one of over an eighth of its window.
+"""
 MAX_CHARACTERS = 20_000_000
+"""Limit: Characters of a tool result that are kept. The rest is left out."""
 PREVIEW_CHARACTERS, SHRUNK_CHARACTERS = 1200, 320
 DEFAULT_LIMIT, MAX_LIMIT, MAX_HITS = 4000, 12_000, 5
 RESULT_REF = re.compile(r"tr_([1-9]\d{0,8})")

@@ -22,8 +22,12 @@ from shared.tools.sources import OWN_ID, SearchResults, as_hit, results_in
 from shared.tools.tool import ToolOutput
 
 BY_MARKER = "Cite a search result as :cd_source[its searchResultId], right after what it supports."
-MAX_SOURCES = 200  # Of one result. The model reads any further ones, and cannot cite them.
-MAX_PASSAGE_CHARACTERS = 8000  # Of what a citation shows. The model reads all of it.
+MAX_SOURCES = 200
+"""Limit: Sources of one tool result that can be cited. The model reads any further ones, and cannot
+cite them.
+"""
+MAX_PASSAGE_CHARACTERS = 8000
+"""Limit: Characters of a passage that a citation shows. The model reads all of it."""
 ID_LENGTH = 8
 
 

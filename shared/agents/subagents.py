@@ -15,7 +15,8 @@ from shared.runs.log import RunLog
 from shared.tools.names import safe_name, tool_name
 from shared.tools.tool import Delegation, Tool, spec
 
-MAX_DEPTH = 3  # Child runs, one beneath the other.
+MAX_DEPTH = 3
+"""Limit: Child runs, one beneath the other. The deepest is offered no agents."""
 TASK = {
     "type": "string",
     "minLength": 1,

@@ -11,6 +11,7 @@ from shared.storage.collection import Stored
 from shared.storage.sorted_index import Page, key_of_cursor, page_of
 
 SEARCHED_THREADS = 500  # There is no index of words, so a search reads each one.
+"""Limit: Threads that a search reads for one page. The page then ends, with `has_more`."""
 SCANNED_THREADS = 5000
 
 

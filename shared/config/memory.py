@@ -47,7 +47,7 @@ class NamespaceConfig(Section):
     default: bool = False
     """Whether requests that name no namespace use this one."""
     description: str | None = None
-    """What it holds."""
+    """A note on what it holds, for whoever reads the config."""
     cognitive_tools: CommaList | None = None
     """The only optional tools that it offers. By default it offers all."""
 

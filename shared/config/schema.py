@@ -126,6 +126,10 @@ class Config(PlannedSettings):
     model_redirects: dict[str, str] = {}
     prices: dict[str, PriceConfig] = {}
     provider_ids: dict[str, list[str]] = {}
+    """By tenant, or `*` for all: what you made at a provider yourself and requests may name, such
+    as a vector store's id or `gs://bucket/*`. All callers share the provider's account, so any
+    other id is a 404 unless it was issued to that caller.
+    """
     max_attempts: PositiveInt = 3
     max_retry_wait_seconds: NonNegativeFloat = 10
     enable_duplicate_requests: bool = False
@@ -148,18 +152,37 @@ class Config(PlannedSettings):
     temperature 0 and no saved context. False here or in the pathway wins.
     """
 
-    apps: CommaList = []  # Python files whose agents are served.
+    apps: CommaList = []
+    """Python files whose agents are served. Every command and the Function app find them here."""
     entity_constants: dict[str, Any] = {}
     tool_servers: dict[str, ToolServerConfig] = {}
+    """MCP servers, by name."""
     remote_agents: dict[str, RemoteAgentConfig] = {}
+    """Agents on other servers, by name."""
     web_search: WebSearchConfig = WebSearchConfig()
     guardrails: CallerGuardrails = CallerGuardrails()
-    guardrail_functions: dict[str, str] = {}  # Those that keys and stored entities may name.
+    guardrail_functions: dict[str, str] = {}
+    """The functions that keys and agents made through the API may use as checks. Each has a name,
+    and is given as `module:name`.
+    """
     private_hosts: CommaList = []
+    """Names, addresses or networks that a URL from a model or a caller may lead to, although they
+    are not public. URLs in the config are not restricted.
+    """
     webhooks: list[WebhookConfig] = []
+    """Addresses that are told of every run."""
     tool_result_compaction: bool = True
+    """Whether a conversation is shortened when it fills 70% of its model's window. Older tool
+    results shrink, and the oldest turns are left out.
+    """
     client_heartbeat_seconds: PositiveFloat = 90
+    """Limit: Seconds of silence from a client that runs a tool and has sent a heartbeat. The call
+    then fails.
+    """
     run_retention_days: NonNegativeFloat = 30
+    """Limit: Days that a run is kept after it ends. It is then deleted, unless it is in a set. 0
+    keeps all.
+    """
     encryption_keys: Annotated[CommaList, AfterValidator(_long_enough)] = []
 
     files: FilesConfig = FilesConfig()

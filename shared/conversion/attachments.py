@@ -19,8 +19,13 @@ from shared.llm.frames import PARTLY_READ, TOO_LONG, UNREADABLE, FileText, file_
 PDF = "application/pdf"
 NAMED_PAGES = 20
 MAX_FILES = 20
+"""Limit: Files that one request attaches, with those of its earlier messages. More get a 413."""
 MAX_PICTURE_BYTES = 20 * 2**20
-MAX_CHARACTERS = 4_000_000  # Of all of a request's files. It is more than any model takes.
+"""Limit: Bytes of an attached picture. A larger one is refused."""
+MAX_CHARACTERS = 4_000_000
+"""Limit: Characters of all of a request's files, which is more than any model takes. More get a
+413, unless the agent has `FileCollection` or a workspace.
+"""
 
 
 @dataclass(frozen=True)

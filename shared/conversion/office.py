@@ -1,4 +1,12 @@
-"""LibreOffice, on this machine or in a workspace."""
+"""LibreOffice, on this machine or in a workspace.
+
+It gets a new profile, with macros and the updating of links switched off. Where it cannot be
+confined, it is given only HTML, Markdown, CSV and text.
+
+If it is missing or may not take the file, and workspaces run on Docker or Azure, the image's
+LibreOffice does the work. Each tenant has one such workspace, listed under the agent
+`(conversion)`. That has no network, is never checkpointed, and no route or tool can enter it.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,8 @@
-"""Running a converter on this machine, where it sees programs and its own folder."""
+"""Running a converter on this machine, where it sees programs and its own folder.
+
+Under bubblewrap it has no network. Under Landlock alone it can make no TCP connection, but can
+still use UDP and Unix sockets, and delete the user's files in `/tmp`.
+"""
 
 import asyncio
 import os

@@ -14,8 +14,10 @@ Test = Callable[[Attributes], bool]
 
 ORDERS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 TYPES = ("eq", "ne", *ORDERS, "in", "nin", "and", "or")
-MAX_FILTERS = 100  # Those within others count too.
+MAX_FILTERS = 100
+"""Limit: Filters on a knowledge base's attributes, with those within others. More are refused."""
 MAX_VALUES = 10_000
+"""Limit: Values in the list of one `in` or `nin` filter. More are refused."""
 
 
 def compiled(given: object, field: str = "filters") -> Test:

@@ -1,4 +1,8 @@
-"""The HTTP client for every URL that comes from a model or a caller."""
+"""The HTTP client for every URL that comes from a model or a caller.
+
+It resolves the name, checks that every address is public or in `private_hosts`, and connects to one
+that it checked. It does so again for each redirect, and uses no proxy.
+"""
 
 from collections.abc import AsyncIterator
 from functools import cache
@@ -11,6 +15,7 @@ from shared.core.addresses import AddressRules
 
 MAX_BYTES = 32 * 2**20
 MAX_REDIRECTS = 5
+"""Limit: Redirects of a URL from a model or a caller. The fetch then fails."""
 
 
 class AnswerTooLarge(httpx2.ReadError):

@@ -8,9 +8,13 @@ from shared.core.errors import InvalidRequest, TooLarge
 from shared.core.fairness import computing
 
 MAX_NESTING = 100
+"""Limit: Levels of nesting in a request's JSON. More get a 400."""
 MAX_VALUES = 500_000  # OpenAI embeds 300,000 tokens at once, which may come as numbers.
+"""Limit: Values in a request's JSON. More get a 413."""
 MAX_CONTAINERS = 100_000
+"""Limit: Objects and lists in a request's JSON. More get a 413."""
 MAX_FIELDS = 10_000
+"""Limit: Fields of one object in a request's JSON. More get a 413."""
 CONTAINERS = (dict, list)
 LARGE_JSON = 256 * 1024  # Bytes. Less is read and checked within milliseconds.
 

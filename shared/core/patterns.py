@@ -4,6 +4,9 @@ from functools import lru_cache
 from typing import Any
 
 SECONDS = 0.05
+"""Limit: Seconds of CPU to match one `pattern` of a schema, and 0.1 more for each million
+characters. The value is then refused.
+"""
 SECONDS_A_CHARACTER = 1e-7  # A sound pattern reads a long text several times as fast.
 
 

@@ -1,4 +1,9 @@
-"""Check values against JSON Schemas that users wrote. The library is imported at first use."""
+"""Check values against JSON Schemas that users wrote. The library is imported at first use.
+
+The schema of a typed result is checked in full, whoever supplied it. That of a tool or a form which
+a caller or a model supplied is not trusted, so its patterns are not tried. In any schema with
+`patternProperties`, `unevaluatedProperties` is not checked.
+"""
 
 import json
 import time
@@ -20,12 +25,19 @@ MAX_MESSAGE_LENGTH = 300
 MAX_REFERENCES = 10_000
 MAX_ERRORS = 100  # Of which the most telling is reported.
 TRUSTED_SECONDS = 5
+"""Limit: Seconds of CPU to check a value against the schema of a typed result, or of your own tool
+or pathway. The value is then refused.
+"""
 UNTRUSTED_SECONDS = 0.05
+"""Limit: Seconds of CPU to check a value against a tool's or a form's schema that a caller or a
+model supplied. The value then passes unchecked.
+"""
 UNTIMED_KEYWORDS = 50  # A small check always ends, whatever pause the garbage collector makes.
 SLOW_MATCH_SECONDS = 0.005
 MAX_SLOW_MATCHES = 20  # Each may end just within its own limit.
 MAX_SOUND_SCHEMAS = 10_000
 MAX_OUTPUT_SCHEMA_BYTES = 200_000
+"""Limit: Bytes of a typed result's schema. A larger one is refused."""
 USE_PATTERNS = ("pattern", "patternProperties", "additionalProperties", "unevaluatedProperties")
 
 

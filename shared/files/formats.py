@@ -7,6 +7,7 @@ from shared.core.errors import CortexError
 
 HEAD_BYTES = 1024
 MAX_INPUT_BYTES = 50 * 2**20  # Together: a request to a model is held whole.
+"""Limit: Bytes of the pictures or other media that one request gives a model. More get a 413."""
 TEXT = "text/plain"
 PLAYLIST = "application/x-mpegurl"
 # A type, its ending, and how it starts.

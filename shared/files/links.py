@@ -29,6 +29,7 @@ DATA_URL = re.compile(r"data:([^;,]*+)[^,]{0,200}?(;base64)?,", re.IGNORECASE)
 USUAL_SECONDS = 3600
 SILENT_SECONDS = 30
 FETCH_SECONDS = 600
+"""Limit: Seconds to fetch a file from a URL. The fetch then fails."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ FORMAT = Format("stored response", [lambda kept: user_to_owner(kept) | {"key": N
 RUN_FORMAT = Format("response of a run")
 ECHOED = ("instructions", "metadata", "tools", "text", "prompt_cache_key")  # From the request.
 TTL_SECONDS = 30 * 86_400
+"""Limit: Seconds that a stored response is kept. It is then deleted."""
 RESPONSE_ID = re.compile(r"resp_[0-9a-f]{32}")
 
 

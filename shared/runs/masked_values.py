@@ -1,4 +1,9 @@
-"""The real values behind a run's placeholders. They are sealed beside its log, and go with it."""
+"""The real values behind a run's placeholders. They are sealed beside its log, and go with it.
+
+They are stored only for a tool's form, or if the agent has `reveal` or `agents`. No route or export
+shows them. They go when the run is deleted or its user is erased, and with `privateData` as soon as
+it ends.
+"""
 
 from collections.abc import Mapping
 from hashlib import sha256

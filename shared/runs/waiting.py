@@ -10,6 +10,9 @@ from shared.runs.log import RunLog
 from shared.runs.state import RunState
 
 APPROVAL_SECONDS = 60
+"""Limit: Seconds that a plain request waits for an approval. It then gets 409 `run_waiting`, and
+the run goes on waiting.
+"""
 
 
 async def completed(log: RunLog) -> Ended:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shared.tools.mcp_server import McpServer
 
 MAX_SERVERS = 20
+"""Limit: Tool servers in a request's `mcpConfig`. More are refused."""
 CONNECT_SECONDS = 30
 IDLE_SECONDS = 300
 # The length is stated apart, as a counted `\w` would compile to several megabytes.

@@ -2,6 +2,11 @@
 
 From protocol 2026-07-28 a server ends the call with its questions, and is called again with the
 answers. An older one asks in a request of its own, and holds the call open meanwhile.
+
+An older server on stdio or SSE does not say which call a question belongs to. If several runs have
+calls open, Cortex waits for the others to finish, or else refuses the question, so that nobody is
+shown another person's. Servers are offered only forms, and not the mode that sends the user to a
+URL.
 """
 
 import asyncio

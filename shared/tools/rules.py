@@ -1,4 +1,13 @@
-"""Approval rules that follow a tool to wherever it can be called."""
+"""Approval rules that follow a tool to wherever it can be called.
+
+An agent of the config has its own rules and its tools'. The built-in default agent, one that is
+made through the API, and a planned task with no definition in the config also get the strictest
+rule that any agent of the config sets for that tool. Otherwise a new agent would be a way around
+it.
+
+Where nobody can be asked, as at `/rest`, `/graphql` or a workspace's routes, only an operator's key
+may call such a tool. Others get 403 `approval_required`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""A page on the web, as Markdown."""
+"""A page on the web, as Markdown.
+
+It runs no JavaScript.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +20,9 @@ if TYPE_CHECKING:
 
 NAME = "FetchWebPageContent"
 MAX_BYTES = 5 * 2**20
+"""Limit: Bytes of a page that `FetchWebPageContent` reads. A larger one fails the call."""
 TIMEOUT_SECONDS = 30
+"""Limit: Seconds that `FetchWebPageContent` waits for a page. The call then fails."""
 HEADERS = {"user-agent": "Mozilla/5.0 (compatible; Cortex)"}
 TEXT_KINDS = ("text/", "json", "xml", "yaml", "javascript")
 

@@ -1,7 +1,10 @@
 """A workspace's files in `Blobs`: the helper's archive, encrypted as it streams through.
 
-Each checkpoint has its own key, which is sealed for its owner and never enters the sandbox.
-Frames are numbered and the last is marked, so none can be moved, dropped or added.
+Each checkpoint has its own key, which is sealed for its owner and never enters the sandbox. Frames
+are numbered and the last is marked, so none can be moved, dropped or added.
+
+A workspace whose checkpoint is refused cannot wake until the blob is put back from a backup, or the
+workspace is destroyed.
 """
 
 import asyncio

@@ -24,6 +24,7 @@ from shared.workspaces.pool import Pool
 from shared.workspaces.records import Overtaken, Owner, Records, Workspace
 
 WAIT_SECONDS = 200  # Azure ends a silent request at 230.
+"""Limit: Seconds that a request waits for a workspace to start. It then gets a 503."""
 FASTEST_POLL_SECONDS = 0.02
 SLOWEST_POLL_SECONDS = 1
 ARCHIVE_MARGIN = 2  # A disk's limit is kept by counting now and then.

@@ -62,7 +62,25 @@ BODY = RawBody(ConversionRequest, ConversionForm)
 @router.get("/convert", name="convert_uri")
 @router.post("/convert", openapi_extra=BODY)
 async def convert(call: CurrentCall, uri: str = "", to: str = "", encoding: str = "") -> Response:
-    """To PDF, unless `to` or `Accept` says otherwise."""
+    """Convert a document to PDF, or to what `to` or `Accept` names: `markdown`, `pdf` or `docx`.
+
+    Send a multipart `file`, or a `uri` that is a file's id or link, a `data:` URL or a public URL.
+    Nothing of the request is kept. Markdown comes in JSON.
+
+    - Text, Markdown, JSON, source code, CSV, TSV, HTML and DOCX convert to all three.
+    - XLSX, PPTX and PDF convert to Markdown and PDF.
+    - ODT, DOC and RTF convert to PDF and DOCX.
+    - ODS, XLS, ODP and PPT convert only to PDF.
+
+    The Markdown says what a reader of the file sees, with its numbering and its number formats.
+    Hidden text, sheets, rows and slides are left out. Name the `encoding` of a text file from
+    MS-DOS or classic Mac OS, as those are not detected.
+
+    An error is `{error, code}`. The code is `empty_file`, `fetch_failed` or `invalid_request` with
+    400, `too_large` with 413, `mislabelled_file` or `unsupported_file` with 415, and
+    `converter_missing` with 503. With 422 it is `encrypted_file`, `damaged_file`, `no_text`,
+    `unknown_encoding` or `conversion_timeout`.
+    """
     return await _convert(call, uri, to, encoding, is_for_markdown=False)
 
 
@@ -71,7 +89,10 @@ async def convert(call: CurrentCall, uri: str = "", to: str = "", encoding: str 
 async def convert_to_markdown(
     call: CurrentCall, uri: str = "", to: str = "", encoding: str = ""
 ) -> Response:
-    """An upload becomes a PDF, unless `to` or `Accept` says otherwise."""
+    """Like `/convert`, but a `uri` gives `{uri, markdown}` unless `to` or `Accept` says otherwise.
+
+    A 400 for such a request is plain text.
+    """
     return await _convert(call, uri, to, encoding, is_for_markdown=not is_multipart(call))
 
 

@@ -192,7 +192,20 @@ class FileHandler:
 
 
 async def handle(call: CurrentCall) -> Response:
-    """The query, the form or the JSON body names the operation. Its failures are plain text."""
+    """Reach stored files as the older file handler's clients do. Failures are plain text.
+
+    The query, the form or the JSON body names the operation.
+
+    - A multipart upload, with an optional `hash`, `contextId` and `requestId`, gives `{id, url,
+      shortLivedUrl, hash, filename, retention, message}`. `url` lasts as long as the file.
+    - `fetch`, `load` or `restore` with a public URL gives the same for a copy.
+    - `checkHash=true` with `hash` gives the same, or 404. `shortLivedMinutes` is 5 by default.
+    - `clearHash=true` with `hash` forgets the hash, and keeps the file.
+    - `setRetention=true` with `hash` sets `retention` to `temporary`, as it begins, or `permanent`.
+    - `uri` with `requestId` gives a document's text in chunks of up to 10,000 characters, or
+      `{url}` with `save=true`. Audio and video give `[{uri, offset}]`.
+    - `DELETE` with `hash` or `requestId` deletes those files.
+    """
     try:
         call.principal.check_not_token()
         return await FileHandler(call, dict(call.request.query_params)).respond()

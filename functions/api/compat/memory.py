@@ -54,6 +54,11 @@ Namespace = Annotated[str | None, Depends(_namespace)]
 
 @router.get("/api/tools")
 async def list_memory_tools(call: CurrentCall, namespace: Namespace) -> Response:
+    """List memory's tools, with their schemas.
+
+    On all of memory's routes, `namespace` chooses the namespace. It belongs to the request's user,
+    or to the key if the request names none. A browser's token reaches memory only through an agent.
+    """
     tools = memory_api(call, namespace).tools()
     specs = [tool.spec() for name, tool in tools.items() if name not in ONLY_BY_MCP]
     views = [
@@ -67,6 +72,10 @@ async def list_memory_tools(call: CurrentCall, namespace: Namespace) -> Response
 async def call_memory_tool(
     call: CurrentCall, namespace: Namespace, name: str, body: Json | None = None
 ) -> Response:
+    """Call one of memory's tools, with its arguments as the body.
+
+    `erase`, `forget` and `find_duplicates` can be called only through `/mcp`.
+    """
     if name in ONLY_BY_MCP:
         raise Forbidden(f"'{name}' is called through /mcp, not through REST.")
     return JsonResponse(await memory_api(call, namespace).call(name, body or {}))
@@ -80,6 +89,7 @@ async def list_memories(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     category: str | None = None,
 ) -> Response:
+    """List a namespace's memories, newest first."""
     from shared.features.memory.tools.tool import in_full
 
     api = memory_api(call, namespace)
@@ -93,6 +103,11 @@ async def list_memories(
 async def get_memory_graph(
     call: CurrentCall, namespace: Namespace, limit: Count = 200, around: str | None = None
 ) -> Response:
+    """Get enough of the graph for one picture, as `{count, nodes, edges}`.
+
+    It has the best linked memories, the newest and those near them. With `around`, it has those
+    nearest to that id.
+    """
     from shared.features.memory.overview import overview
 
     api = memory_api(call, namespace)
@@ -103,6 +118,7 @@ async def get_memory_graph(
 @router.get("/api/v2/threads/{id}")
 @policy(allows_any_query=True)
 async def get_memory_thread(call: CurrentCall, namespace: Namespace, id: str) -> Response:
+    """Get one of memory's threads of work. These are not conversations."""
     from shared.features.memory.tools.tool import dated
 
     api = memory_api(call, namespace)

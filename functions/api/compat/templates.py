@@ -45,6 +45,11 @@ class TemplateForm(TypedDict, total=False):
 @router.post(BASE, openapi_extra=RawBody(form=TemplateForm))
 @policy(allows_any_query=True)
 async def store_template(call: CurrentCall) -> Response:
+    """Store a motion graphics template, `mogrt`, with its `preview` in GIF, PNG or MP4.
+
+    The reply is `{id, name, mogrtFile, previewFile, uploadDate, mogrtUrl, previewUrl}`. The links
+    last an hour.
+    """
     files = call.services.files
     async with uploaded(call, most_files=2) as form:
         template, preview = [await _checked(call, field, form.file(field)) for field in KINDS]
@@ -59,6 +64,7 @@ async def store_template(call: CurrentCall) -> Response:
 async def list_templates(
     call: CurrentCall, name: Annotated[str, Query(alias="manifestId")] = "master"
 ) -> Response:
+    """List the templates, or get one by `manifestId`."""
     if name != "master":
         return JsonResponse(await _view(call, await _template(call, name)))
     async with aclosing(call.services.files.listed(call.principal, TEMPLATES)) as templates:
@@ -68,6 +74,7 @@ async def list_templates(
 @router.delete(BASE + "/{id}")
 @policy(allows_any_query=True)
 async def delete_template(call: CurrentCall, id: str) -> Response:
+    """Delete a template and its preview."""
     files = call.services.files
     template = await _template(call, id)
     if preview := await files.find(template.tenant, template.facts["preview"]):

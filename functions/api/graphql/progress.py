@@ -1,4 +1,13 @@
-"""A run, as `requestProgress` events."""
+"""A run, as `requestProgress` events.
+
+An agent's work is reported with `progress: 0.5`, and one of these in the JSON of `info`:
+
+- `toolMessage`, of the type `start` or `finish`, for each call.
+- `clientSideTool`, which `submitClientToolResult` answers.
+- `approvalRequired`, which `answerApproval` answers.
+- `answerRequired`, a question, which `submitClientToolResult` answers.
+- `userMessageInjected`, once the model is given what `injectAgentMessage` queued.
+"""
 
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing

@@ -9,7 +9,9 @@ from shared.accounts.shapes import Tenant
 from shared.core.errors import InvalidRequest, NotFound
 
 USUAL_PAGE = 20
-PageSize = Annotated[int, Query(ge=1, le=100)]
+MAX_PAGE = 100
+"""Limit: Items that `limit` can ask for, on most lists. More are refused."""
+PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Order = Literal["asc", "desc"]
 TenantName = Annotated[Tenant | None, Query(description="Another tenant than the key's own.")]
 

@@ -23,7 +23,9 @@ from shared.files.records import StoredFile, in_encoding
 from shared.storage.blobs import regrouped
 
 MAX_PARTS = 200
+"""Limit: Parts of a multipart form. More are refused."""
 MAX_FIELD_BYTES = 2**20
+"""Limit: Bytes of a multipart form's fields, without its files. More are refused."""
 DRAIN_SECONDS = 5
 Event = dict[bytes, bytes] | bytes | None  # A part's headers, a piece of it, or its end.
 Upload = Annotated[bytes, WithJsonSchema(BINARY)]  # A file, in the description of a form.

@@ -27,6 +27,11 @@ router = GuardedRouter("Anthropic", replace(MODEL_ROUTE, dialect=AnthropicDialec
 
 @router.post("/v1/messages", responses=OR_STREAM, openapi_extra=RawBody(MessagesRequest))
 async def create_message(call: CurrentCall) -> Response:
+    """Call a model or an agent in Anthropic's Messages.
+
+    Routing, translation and errors are as for `/v1/chat/completions`. A translated citation has its
+    source and its quotation, but no position in the document.
+    """
     request = await _request(call)
     return await respond(call, request, MessagesAnswerWriter(request))
 
@@ -34,6 +39,11 @@ async def create_message(call: CurrentCall) -> Response:
 @router.post("/v1/messages/count_tokens", openapi_extra=RawBody(MessagesRequest))
 @policy(overdue_advice="The call was stopped.")
 async def count_tokens(call: CurrentCall) -> Response:
+    """Count a request's tokens.
+
+    Unless the model is Anthropic's own, this is an estimate of a token for four bytes, and the
+    reply has the header `x-cortex-estimated`.
+    """
     request = await _request(call)
     members = []
     if is_routed(call.services, request.model):

@@ -44,7 +44,10 @@ class ModelList(PageShape):
 
 @router.get("/v1/models", response_model=ModelList)
 async def list_models(call: CurrentCall, kind: str | None = None) -> Response:
-    """With the kind `chat`, only those that a run can name as its `model`."""
+    """List the models that the key may use, for either SDK.
+
+    With the kind `chat`, it lists only those that a run can name as its `model`.
+    """
     config = call.services.config
     allowed = call.principal.may_use
     of_features = [name for feature in call.services.features for name in feature.model_names()]
@@ -78,6 +81,7 @@ async def list_models(call: CurrentCall, kind: str | None = None) -> Response:
 
 @router.get("/v1/models/{name:path}", response_model=ModelView)
 async def get_model(call: CurrentCall, name: str) -> Response:
+    """Get one model."""
     if is_routed(call.services, name):
         call.services.router.members_for(call.principal, name)
     elif is_agent(call.services.config, name) and (entity := entity_named_by(name)):

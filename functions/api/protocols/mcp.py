@@ -40,6 +40,10 @@ class AgentQuestion(TypedDict):
 
 @router.post("/mcp", openapi_extra=RawBody(JsonRpcRequest))
 async def serve_mcp(call: CurrentCall, namespace: Namespace) -> Response:
+    """Memory as a stateless MCP server, unless `mcp_serves` names the planned agent.
+
+    It has the tools that `GET /api/tools` lists, and also `erase`, `forget` and `find_duplicates`.
+    """
     if call.services.config.mcp_serves == "agent":
         return await serve_agent(call)
     from shared.features.memory.mcp_server import mcp_server
@@ -76,7 +80,7 @@ async def serve_agent(call: CurrentCall) -> Response:
 @router.post("/v1/agents/{agent}/mcp", openapi_extra=RawBody(JsonRpcRequest))
 @policy(is_oauth_resource=False)
 async def serve_any_agent(call: CurrentCall, agent: str) -> Response:
-    """A server whose one tool gives the agent a request, and returns its answer."""
+    """An MCP server whose one tool gives the agent a `request`, and returns its answer."""
     from shared.features.planning.mcp_server import mcp_server
 
     agents = call.services.agents

@@ -45,10 +45,15 @@ class OutputExpiry(TypedDict):
 @with_config(CLOSED)
 class NewBatch(TypedDict):
     input_file_id: str
+    """A file of JSON Lines, in UTF-8, or UTF-16 with a byte order mark. Lines may name different
+    models. A line cannot use an agent, a stored file, `stream`, `background`,
+    `previous_response_id` or `conversation`.
+    """
     endpoint: BatchEndpoint
     completion_window: Literal["24h"]
     metadata: NotRequired[BatchMetadata | None]
     output_expires_after: NotRequired[OutputExpiry | None]
+    """By default the results are kept for `files.temporary_days`."""
 
 
 class BatchView(ReplyShape):
@@ -99,6 +104,15 @@ NamedBatch = Annotated[RunLog, Depends(_visible_batch)]
 
 @router.post("/v1/batches", response_model=BatchView)
 async def create_batch(call: CurrentCall, body: NewBatch) -> Response:
+    """Answer a file of model calls in the background.
+
+    A line that is not JSON, repeats a `custom_id` or has another `url` fails the batch before any
+    model is called. A request that is refused goes to the error file, and the batch goes on. Fields
+    that a model could not take are named in the line's `response.dropped`.
+
+    Lines count against the key's budgets, but not its `requests_per_minute`. A batch is a run,
+    whose id is its `run_id`, so webhooks report its end.
+    """
     call.check_rest()
     services = call.services
     caller = call.principal
@@ -132,6 +146,7 @@ async def create_batch(call: CurrentCall, body: NewBatch) -> Response:
 async def list_batches(
     call: CurrentCall, limit: PageSize = USUAL_PAGE, after: str | None = None
 ) -> Response:
+    """List batches, newest first."""
     last = await _visible_batch(call, after) if after else None
     logs = []
     async with aclosing(_batches(call).listing.visible(call.principal, last)) as visible:
@@ -153,13 +168,18 @@ async def list_batches(
 
 @router.get("/v1/batches/{id}", response_model=BatchView)
 async def get_batch(call: CurrentCall, log: NamedBatch) -> Response:
+    """Get a batch's status and counts."""
     return JsonResponse(await _view(call, log))
 
 
 @router.post("/v1/batches/{id}/cancel", response_model=BatchView)
 @policy(only_stops=True)
 async def cancel_batch(call: CurrentCall, log: NamedBatch) -> Response:
-    """It is `cancelling` until its answers are in its files. One that has ended stays so."""
+    """Cancel a batch. It is `cancelling` until the answers so far are in its files.
+
+    The other requests become errors with the code `batch_cancelled`. A batch that has ended stays
+    as it is.
+    """
     await ask_to_cancel(call.services.runs, log)
     return JsonResponse(await _view(call, log))
 

@@ -125,11 +125,17 @@ class ScoredCaseList(PageShape):
 
 @router.post("/v1/evaluations/estimate", response_model=EstimateView)
 async def estimate_evaluation(call: CurrentCall, body: NewEvaluation) -> Response:
+    """Say what an evaluation would cost, without starting it."""
     return JsonResponse(await _evaluations(call).estimate(call.principal, body))
 
 
 @router.post("/v1/evaluations", status_code=202, response_model=EvaluationView)
 async def create_evaluation(call: CurrentCall, body: NewEvaluation) -> Response:
+    """Replay runs or cases against a changed agent, and compare the two versions.
+
+    It takes an operator's or a service's key. An evaluation is a run, so `/v1/runs/{id}` also
+    streams, cancels and deletes it.
+    """
     log = await _evaluations(call).start(call.principal, body)
     return JsonResponse(run_view(log), 202, {"location": f"/v1/evaluations/{log.ref.id}"})
 
@@ -141,6 +147,7 @@ async def list_evaluations(
     after: str | None = None,
     entity: str | None = None,
 ) -> Response:
+    """List evaluations, newest first."""
     filters = {"entity": entity} if entity else {}
     runs = call.services.runs
     views, cursor = await page_of_runs(runs, call.principal, after, limit, filters, EVALUATIONS)
@@ -149,6 +156,7 @@ async def list_evaluations(
 
 @router.get("/v1/evaluations/{id}", response_model=EvaluationView)
 async def get_evaluation(call: CurrentCall, id: str) -> Response:
+    """Get an evaluation's progress and its report."""
     return JsonResponse(run_view(await _evaluations(call).get(call.principal, id)))
 
 
@@ -160,6 +168,7 @@ async def list_evaluation_cases(
     after: Annotated[int | None, Query(ge=0, description="A case's index.")] = None,
     change: CaseChange | None = None,
 ) -> Response:
+    """List each case's result. `change=worse` lists only those that got worse."""
     evaluations = _evaluations(call)
     log = await evaluations.get(call.principal, id)
     start = 0 if after is None else after + 1
@@ -168,7 +177,7 @@ async def list_evaluation_cases(
 
 @router.post("/v1/evaluations/{id}/functions", response_model=EvaluationView)
 async def report_function_results(call: CurrentCall, id: str, body: FunctionResults) -> Response:
-    """What the client's own checks found, once the evaluation has ended."""
+    """Send what the client's own checks found, once the evaluation has ended."""
     evaluations = _evaluations(call)
     log = await evaluations.get(call.principal, id)
     await evaluations.report_functions(call.principal, log, body)

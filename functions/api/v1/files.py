@@ -36,18 +36,22 @@ from shared.llm.conversation import Json
 router = GuardedRouter("Files")
 PURPOSES = ("assistants", "batch", "fine-tune", "vision", "user_data", "evals")
 LONGEST_SECONDS = 30 * 86_400
+"""Limit: Seconds of a file's `expires_after`. More are refused."""
 LONGEST_LINK_SECONDS = 7 * 86_400
+"""Limit: Seconds that a link to a file lasts. A longer `expires_in` is refused."""
 
 
 @with_config(CLOSED)
 class NewLink(TypedDict, total=False):
     expires_in: Annotated[int, Field(ge=1, le=LONGEST_LINK_SECONDS)]
+    """In seconds. The default is an hour."""
 
 
 class FileForm(TypedDict, total=False):
     file: Required[Upload]
     purpose: str
     thread: str
+    """The file is deleted with its owner's thread of this name."""
 
 
 async def _visible_file(call: CurrentCall, id: str) -> StoredFile:
@@ -59,7 +63,13 @@ NamedFile = Annotated[StoredFile, Depends(_visible_file)]
 
 @router.post("/v1/files", response_model=FileView, openapi_extra=RawBody(form=FileForm))
 async def upload_file(call: CurrentCall, encoding: str | None = None) -> Response:
-    """`encoding` is that of a text file, if it is not UTF-8. The form may name it too."""
+    """Store a file, as OpenAI's clients do. It is kept until deleted, unless it has
+    `expires_after`.
+
+    It belongs to the user that the request names. What a back end uploads for no user, it may use
+    for any. An empty file is refused. `encoding` names that of a text file, in the query or the
+    form. It holds wherever the file is attached.
+    """
     async with uploaded(call) as form:
         file = form.file("file")
         purpose = form.text("purpose") or "user_data"
@@ -86,6 +96,7 @@ async def list_files(
     order: Order = "desc",
     purpose: str | None = None,
 ) -> Response:
+    """List files. `after` may be a file that was deleted in the last hour."""
     views: list[Json] = []
     files = call.services.files.listed(call.principal, after=after, oldest_first=order == "asc")
     async with aclosing(files):
@@ -101,16 +112,22 @@ async def list_files(
 
 @router.get("/v1/files/{id}", response_model=FileView)
 async def get_file(file: NamedFile) -> Response:
+    """Get what is known of a file."""
     return JsonResponse(_view(file))
 
 
 @router.get("/v1/files/{id}/content", **replies_with(ANY_BYTES))
 async def get_file_content(call: CurrentCall, file: NamedFile) -> Response:
+    """Download a file. One `Range` is served, and several get the whole file.
+
+    Only pictures, audio and video are served inline.
+    """
     return await download(call.services, file, call.request)
 
 
 @router.post("/v1/files/{id}/links", status_code=201, response_model=LinkView)
 async def create_link(call: CurrentCall, file: NamedFile, body: NewLink | None = None) -> Response:
+    """Make a link to a file that needs no key."""
     seconds = (body or {}).get("expires_in", USUAL_SECONDS)
     url = await link_to(call.request, file, seconds)
     return JsonResponse({"url": url, "expires_at": int(time.time() + seconds)}, 201)
@@ -118,6 +135,7 @@ async def create_link(call: CurrentCall, file: NamedFile, body: NewLink | None =
 
 @router.delete("/v1/files/{id}", response_model=Deleted)
 async def delete_file(call: CurrentCall, file: NamedFile) -> Response:
+    """Delete a file. This also takes it out of every knowledge base."""
     if not call.principal.may_see(file.owner):
         raise Forbidden("The file is no user's. Delete it without naming one.")
     await call.services.files.delete(file)
@@ -127,6 +145,7 @@ async def delete_file(call: CurrentCall, file: NamedFile) -> Response:
 @router.get(SHARED + "/{token}/{name}", **replies_with(ANY_BYTES))
 @policy(is_public=True, allows_any_query=True)
 async def follow_link(call: CurrentCall, token: str, name: str) -> Response:
+    """Download a file by a link."""
     file = await call.services.links.opened(token)
     response = await download(call.services, file, call.request)
     response.headers["referrer-policy"] = "no-referrer"

@@ -33,7 +33,9 @@ class PromptView(ReplyShape):
     exact: bool
     answered: bool
     recalled: list[str]
+    """The ids of the memories that it was shown."""
     changes: list[Literal["instructions", "tools", "model", "settings", "compaction"]]
+    """What differs from the call before."""
 
 
 class PromptList(PageShape):
@@ -47,6 +49,12 @@ async def list_prompts(
     limit: PageSize = 100,
     after: Annotated[str | None, Query(description="The last `step` of the page before.")] = None,
 ) -> Response:
+    """List a run's model calls as they were sent, rebuilt from its log.
+
+    It takes a key that may read the agent's instructions. For an agent of the config or of Python,
+    or for a pathway, that is the server's operator. With guardrails, a request is masked as it was
+    sent.
+    """
     agents = call.services.agents
     models = call.services.router
     prompts = SentPrompts(

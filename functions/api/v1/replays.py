@@ -25,14 +25,28 @@ ModelStep = Annotated[str, Field(pattern=r"^main/[1-9]\d{0,5}$")]
 @with_config(CLOSED)
 class NewReplay(TypedDict, total=False):
     instructions: NonEmpty | None
+    """Other instructions to try."""
     model: NonEmpty | None
+    """Another model to try."""
     from_step: PositiveInt | ModelStep | None
+    """The model's answers before this one are kept. It is a number, or a step's name."""
     live_reads: bool
+    """Whether a read that has no recording is really made, unless it needs an approval, a workspace
+    or a browser.
+    """
 
 
 @router.post("/v1/runs/{run}/replay", status_code=202, response_model=RunView)
 async def replay_run(call: CurrentCall, log: NamedRun, body: NewReplay | None = None) -> Response:
-    """The model's answers before `from_step` are kept. It is a number, or a step's name."""
+    """Run a past run's request again with no effects, on its agent as that is now.
+
+    The replay has its source's thread history and memories. It sends no write, asks for no
+    approval, starts no other agent and fires no webhook. The agent's instruction functions,
+    approval functions and validators do run, so they should have no effects.
+
+    The caller's key pays, and only that key and operators see the replay. It is deleted with its
+    source. Runs of planned agents, thread chats and pathways cannot be replayed.
+    """
     call.principal.check_backend("replay")
     body = body or {}
     change = AgentChange(
@@ -48,13 +62,14 @@ async def replay_run(call: CurrentCall, log: NamedRun, body: NewReplay | None = 
 
 @router.get("/v1/runs/{run}/case", response_model=Case)
 async def get_run_as_case(call: CurrentCall, log: NamedRun) -> Response:
-    """As one of an evaluation's `cases`, which needs the run no more."""
+    """Get a run as one of an evaluation's `cases`, which needs the run no more."""
     call.principal.check_backend("case")
     return JsonResponse(await case_from_run(call.services.agents, log))
 
 
 @router.get("/v1/runs/{run}/pytest", **replies_with("text/x-python"))
 async def get_run_as_test(call: CurrentCall, log: NamedRun) -> Response:
+    """Get a run as the source of a pytest case, which plays its recorded answers with no model."""
     call.principal.check_backend("pytest")
     source = await pytest_source(call.services, log)
     headers = as_attachment(f"test_{log.ref.id}.py")

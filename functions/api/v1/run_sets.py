@@ -56,12 +56,14 @@ class SetMemberList(ListShape):
 
 @router.get("/v1/run-sets", response_model=RunSetList)
 async def list_run_sets(call: CurrentCall) -> Response:
+    """List the sets of runs. A set exists while it has a run."""
     sizes = sorted((await _sets(call).sizes(call.principal)).items())
     return list_of([{"id": name, "object": "run_set", "runs": size} for name, size in sizes])
 
 
 @router.get("/v1/run-sets/{name}/runs", response_model=SetMemberList)
 async def list_runs_in_set(call: CurrentCall, name: str) -> Response:
+    """List the runs of a set."""
     members = await _sets(call).members(call.principal, name)
     return list_of([_member_view(saved, name) for saved in members])
 
@@ -70,20 +72,21 @@ async def list_runs_in_set(call: CurrentCall, name: str) -> Response:
 async def add_run_to_set(
     call: CurrentCall, name: str, log: NamedRun, body: NewSetMember | None = None
 ) -> Response:
-    """The run no longer expires. `checks` hold for this run alone."""
+    """Add a run to a set, so that it no longer expires. `checks` hold for this run alone."""
     saved = await _sets(call).add(name, log, (body or {}).get("checks", {}))
     return JsonResponse(_member_view(saved, name))
 
 
 @router.delete("/v1/run-sets/{name}/runs/{run}", response_model=Deleted)
 async def remove_run_from_set(call: CurrentCall, name: str, log: NamedRun) -> Response:
+    """Take a run out of a set."""
     await _sets(call).remove(name, log.ref)
     return deleted("run_set.run", log.ref.id)
 
 
 @router.delete("/v1/run-sets/{name}", response_model=Deleted)
 async def delete_run_set(call: CurrentCall, name: str) -> Response:
-    """Its runs stay, until they expire."""
+    """Delete a set. Its runs stay until they expire."""
     sets = _sets(call)
     for saved in await sets.members(call.principal, name):
         await sets.remove(name, RunRef(call.principal.tenant, saved.run))

@@ -47,6 +47,11 @@ async def list_threads(
     q: Annotated[str, Query(max_length=200, description="Words to search for.")] = "",
     own: bool = False,
 ) -> Response:
+    """List threads, the most recently used first.
+
+    `q` finds those that have each of its words in the title or in what was said. `own=true` leaves
+    out other users' threads. Give `next` as `after` until `has_more` is false.
+    """
     page = await ThreadLists(call.services.agents.threads).page(
         call.principal, after, limit, q, own
     )
@@ -55,11 +60,16 @@ async def list_threads(
 
 @router.get("/v1/threads/{id}", response_model=ThreadView)
 async def get_thread(thread: NamedThread) -> Response:
+    """Get a thread. It outlives the retention of its runs."""
     return JsonResponse(_view(thread))
 
 
 @router.delete("/v1/threads/{id}", response_model=Deleted)
 async def delete_thread(call: CurrentCall, thread: NamedThread) -> Response:
+    """Delete a thread, with its runs and the memories and files that came of it.
+
+    To delete a user's thread, name that user.
+    """
     if user_of(thread.owner) and not call.principal.user:
         raise InvalidRequest("user: is required to delete a user's thread", field="user")
     await call.services.deletion.of_thread(call.principal.tenant, thread)
@@ -74,6 +84,7 @@ async def list_messages(
     after: str | None = None,
     order: Order = "asc",
 ) -> Response:
+    """List a thread's messages. System messages and rejected answers are not among them."""
     step = 1 if order == "asc" else -1
     cursor = _turn_and_index(after) if after else None
     first_turn = 1 if order == "asc" else thread.turn

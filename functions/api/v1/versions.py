@@ -20,13 +20,17 @@ router = GuardedRouter("Entities")
 
 
 class VersionView(ReplyShape):
-    """`settings` are those that were set, in camelCase."""
+    """What an agent has been. Its secrets, its users and whether it is the default are no part."""
 
     object: Literal["entity.version"]
     version: str
+    """A digest of its definition. That of an agent in Python also follows the source of its tools
+    and instructions, but not of the functions that these call.
+    """
     created_at: float
     current: bool
     settings: Json
+    """Those that were set, in camelCase."""
 
 
 class VersionList(ListShape):
@@ -47,19 +51,28 @@ NamedEntity = Annotated[Entity, Depends(_readable_entity)]
 
 @router.get("/v1/entities/{id}/versions", response_model=VersionList)
 async def list_entity_versions(call: CurrentCall, entity: NamedEntity) -> Response:
+    """List an agent's versions, newest first.
+
+    Those of an agent in the config or in Python are listed from their first run, for the server's
+    operator alone. They lack `resources` and `customTools`, which may hold a variable's value.
+    """
     versions = await call.services.agents.editor.versions.all(call.principal.tenant, entity)
     return list_of([_view(version, entity) for version in versions])
 
 
 @router.get("/v1/entities/{id}/versions/{version}", response_model=VersionView)
 async def get_entity_version(call: CurrentCall, entity: NamedEntity, version: str) -> Response:
+    """Get one version of an agent."""
     found = await call.services.agents.editor.versions.get(call.principal.tenant, entity, version)
     return JsonResponse(_view(found, entity))
 
 
 @router.post("/v1/entities/{id}/versions/{version}/restore", response_model=EntityView)
 async def restore_entity_version(call: CurrentCall, entity: NamedEntity, version: str) -> Response:
-    """Its secrets, its users and whether it is the default stay as they are."""
+    """Make a version current again, as an edit by the caller's key would.
+
+    The agent's secrets, its users and whether it is the default stay as they are.
+    """
     restored = await call.services.agents.editor.restore(call.principal, entity, version)
     return JsonResponse(await entity_view(call, restored))
 

@@ -34,7 +34,9 @@ FILE = "/v1/workspaces/{id}/files/{path:path}"
 @with_config(CLOSED)
 class CommandRequest(TypedDict, total=False):
     command: Required[Annotated[str, Field(min_length=1)]]
+    """A bash command, which starts in a new shell with no input."""
     timeout_seconds: Annotated[float, Field(gt=0, le=86_400)]
+    """The default is 300. A time-out ends the command with all that it started."""
 
 
 class Download(StreamingResponse):
@@ -51,17 +53,25 @@ class Download(StreamingResponse):
 async def list_workspaces(
     call: CurrentCall, entity: str | None = None, limit: PageSize = USUAL_PAGE, after: str = ""
 ) -> Response:
+    """List workspaces.
+
+    In the routes below, `id` is a workspace's id, or an agent's if the request names the user. They
+    ask for no approval. So a change takes a key that may use the shell, and an operator's if the
+    shell needs approval. A user's key can change only its own workspace, and cannot run commands.
+    """
     found = await _api(call).listed(entity)
     return page_of([view(w) for w in found if w.owner.id > after], limit)
 
 
 @router.get("/v1/workspaces/{id}", response_model=WorkspaceView)
 async def get_workspace(call: CurrentCall, id: str) -> Response:
+    """Get a workspace's state."""
     return JsonResponse(view(await _api(call).existing(id)))
 
 
 @router.delete("/v1/workspaces/{id}", response_model=Deleted)
 async def destroy_workspace(call: CurrentCall, id: str) -> Response:
+    """Delete a workspace's machine, its files and its checkpoint."""
     owner = await _api(call).destroy(id)
     return deleted("workspace", owner.id)
 
@@ -69,6 +79,18 @@ async def destroy_workspace(call: CurrentCall, id: str) -> Response:
 @router.post("/v1/workspaces/{id}/exec", response_model=CommandView)
 @policy(overdue_advice="The command was stopped, if it had begun. Start a long one with `bg`.")
 async def run_command(call: CurrentCall, id: str, body: CommandRequest) -> Response:
+    """Run a command, as the tool `WorkspaceSSH` does.
+
+    The secrets of the config's agents are set only for an operator of the tenant `default`. These
+    are special as a whole command:
+
+    - `bg COMMAND` starts a background job, for a day unless `timeout_seconds` is less.
+    - `poll ID`, `kill ID` and `jobs` follow and stop jobs, which are forgotten at sleep.
+    - `checkpoint` saves the files, and `restore` goes back to the last checkpoint.
+    - `reset [--preserve PATH...]` stops everything, and deletes all but those paths and `files`.
+    - `reset --destroy` moves the files to a new machine.
+    - `destroy` deletes the machine, the files and the checkpoint.
+    """
     call.reply_headers["x-should-retry"] = "false"  # The command may have run.
     async with WhileConnected(call.request.receive):
         result = await _api(call).run(id, body["command"], body.get("timeout_seconds"))
@@ -77,11 +99,17 @@ async def run_command(call: CurrentCall, id: str, body: CommandRequest) -> Respo
 
 @router.post("/v1/workspaces/{id}/checkpoint", response_model=WorkspaceView)
 async def take_checkpoint(call: CurrentCall, id: str) -> Response:
+    """Save all of `/workspace`. The last checkpoint is replaced once the new one is whole."""
     return JsonResponse(view(await _api(call).checkpoint(id)))
 
 
 @router.post("/v1/workspaces/{id}/restore", response_model=WorkspaceView)
 async def restore_checkpoint(call: CurrentCall, id: str) -> Response:
+    """Stop everything, and go back to the last checkpoint, which may be an automatic one.
+
+    It unpacks beside the files, so it needs that much free disk. It also gives up a machine that
+    cannot be reached.
+    """
     access = await _api(call).access(id, to_change=True)
     return JsonResponse(view(await call.services.workspaces.service.restore(access)))
 
@@ -91,7 +119,7 @@ async def restore_checkpoint(call: CurrentCall, id: str) -> Response:
 async def upload_workspace_file(
     call: CurrentCall, id: str, path: str, file_id: str | None = None
 ) -> Response:
-    """The body is the file, unless `file_id` names a stored one."""
+    """Put a file into a workspace. The body is the file, unless `file_id` names a stored one."""
     access = await _api(call).access(id, to_change=True)
     files = call.services.files
     if file_id:
@@ -106,12 +134,13 @@ async def upload_workspace_file(
 
 @router.get("/v1/workspaces/{id}/files")
 async def list_workspace_files(call: CurrentCall, id: str) -> Response:
+    """List the top folder of a workspace."""
     return await download_workspace_file(call, id, "")
 
 
 @router.get(FILE, **replies_with(ANY_BYTES))
 async def download_workspace_file(call: CurrentCall, id: str, path: str) -> Response:
-    """A path that ends in a slash lists its folder, in JSON."""
+    """Download a file. A path that ends in a slash lists its folder, in JSON."""
     access = await _api(call).access(id)
     service = call.services.workspaces.service
     name = path.rpartition("/")[2]

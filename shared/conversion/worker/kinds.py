@@ -29,6 +29,7 @@ IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*"
 PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)", re.IGNORECASE)
 PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
 MAX_MEMBERS = 10_000
+"""Limit: Parts of a document's archive. More get a 413."""
 
 
 def kind_of(path: Path, ending: str, max_unpacked: int) -> str:

@@ -1,6 +1,9 @@
 """The one place where a file's bytes become text.
 
 The confined converter loads this file by itself, so it imports nothing of Cortex.
+
+An encoding is detected only where the bytes leave no real doubt. A declared `charset` counts,
+unless it is one that many programs send whatever the file holds.
 """
 
 import codecs

@@ -12,6 +12,7 @@ from shared.services import Services
 
 PUSH = "a2a_push"  # In the run's credentials: the receivers, by id.
 MAX_RECEIVERS = 10
+"""Limit: Push configurations of one task. Another is refused."""
 
 
 @dataclass(frozen=True)

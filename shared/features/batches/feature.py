@@ -41,6 +41,9 @@ from shared.runs.steps import Attempt
 from shared.services import Services
 
 BATCHES_AT_ONCE = 4  # On one instance. Each holds an activity, which agents need too.
+"""Limit: Batches that one instance works on, or up to twice as many if they are of different
+tenants. Others wait.
+"""
 QUEUED_SECONDS = 2
 EXPIRED = Failure("The batch was not finished within 24 hours.", "batch_expired", 504)
 

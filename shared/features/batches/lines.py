@@ -38,7 +38,10 @@ READERS = {
 NOT_IN_A_BATCH = ("stream", "background", "previous_response_id", "conversation")
 USER_FIELDS = ("user", "userId", "user_id", "safety_identifier")
 OWN_QUEUES = ("queue_full", "budget_reserved")  # Cortex sent nothing, so it waits for any time.
-TRIES, TRIES_IF_THROTTLED = 3, 8
+TRIES = 3
+"""Limit: Tries of a batch's request whose provider fails. It then goes to the error file."""
+TRIES_IF_THROTTLED = 8
+"""Limit: Tries of a batch's request that is throttled. It then goes to the error file."""
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 60
 
 

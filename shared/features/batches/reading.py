@@ -12,8 +12,10 @@ from shared.core.json_input import read_json
 from shared.llm.conversation import Json
 
 MAX_REQUESTS = 50_000
+"""Limit: Requests in one batch. With more, the batch fails before any is sent."""
 MAX_ERRORS = 100
 MAX_CUSTOM_ID = 512
+"""Limit: Characters of a request's `custom_id`. With more, the batch fails before any is sent."""
 CHUNK_LINES, CHUNK_BYTES = 500, 2 * 2**20
 FIELDS = {"custom_id", "method", "url", "body"}
 

@@ -12,6 +12,7 @@ BATCH = "batch"
 BatchEndpoint = Literal["/v1/chat/completions", "/v1/responses", "/v1/embeddings"]
 Ending = Literal["completed", "cancelled", "expired"]
 WINDOW_SECONDS = 86_400
+"""Limit: Seconds that a batch may take. Its unanswered requests then get `batch_expired`."""
 READ, WRITE = "read", "write"  # Its first step and its last. Each chunk is a step between them.
 ANSWERED, FAILED, UNANSWERED = "a", "f", "-"  # What came of a line.
 

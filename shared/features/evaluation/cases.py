@@ -56,11 +56,14 @@ class LaterMessage(TypedDict):
 class Case(TypedDict, total=False):
     name: Annotated[str, Field(max_length=200)]
     input: Required[Annotated[str, Field(min_length=1)] | list[Any]]
+    """Text, or messages as Chat Completions has them."""
     user: str
     tool_results: list[CaseToolResult]
+    """What answers the agent's tool calls, since no tool is called."""
     later_messages: list[LaterMessage]
     tools: list[CaseTool]
     output: Schema
+    """The JSON Schema of the answer, if the request brought one."""
     checks: Checks
 
 

@@ -38,14 +38,26 @@ class ExpectedCall(TypedDict, total=False):
 
 @with_config(CLOSED)
 class Checks(TypedDict, total=False):
+    """What a run must do to pass. One that does not complete always fails."""
+
     equals: Any
+    """Its answer is this."""
     contains: Annotated[list[Words], Few]
+    """Its answer has each of these texts, in any case."""
     schema: Schema
+    """Its answer fits this JSON Schema."""
     calls: Annotated[list[Words | ExpectedCall], Few]
+    """It calls each of these tools."""
     never_calls: Annotated[list[Words], Few]
+    """It calls none of these tools."""
     same_writes: bool
+    """It writes with the recorded tools and arguments. Texts of four words or more are not
+    compared.
+    """
     same_output: bool
+    """Its answer is the recorded one."""
     judge: Words
+    """A model finds that it meets this criterion."""
 
 
 def failed_checks(checks: Checks, result: CaseResult, recorded: CaseResult | None) -> list[str]:

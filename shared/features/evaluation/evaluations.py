@@ -37,7 +37,9 @@ from shared.runs.log import RunLog
 from shared.runs.queries import matching_runs
 from shared.services import Services
 
-MAX_CASES, USUAL_CASES = 1000, 200
+MAX_CASES = 1000
+"""Limit: Cases in one evaluation. More are refused."""
+USUAL_CASES = 200
 MOST_SKIPPED = 5000  # Runs that cannot be replayed, in one selection.
 FunctionName = Annotated[str, Field(min_length=1, max_length=100)]
 
@@ -60,15 +62,25 @@ class NewEvaluation(TypedDict, total=False):
 
     entity: Required[Words]
     instructions: Annotated[str, Field(min_length=1)] | None
+    """Other instructions to try."""
     model: Words | None
+    """Another model to try."""
     live_reads: bool
+    """Whether a read that has no recording is really made."""
     runs: RunSelection
     set: Words
+    """The name of a set of runs."""
     cases: Annotated[list[Case], Field(min_length=1, max_length=MAX_CASES)]
+    """With `instructions` or `model`, each also runs on the unchanged agent, as its baseline."""
     checks: Checks
+    """By default a run passes if it completes and makes the recorded writes."""
     functions: Annotated[list[FunctionName], Few]
     judge_model: Words | None
+    """The model of the check `judge`, in place of the default one."""
     max_cost: PositiveFloat | None
+    """In dollars. By default it is twice the estimate. A call is made only if a usual answer still
+    fits, so only an unusually long last answer can pass it.
+    """
 
 
 @with_config(CLOSED)

@@ -22,6 +22,7 @@ from shared.runs.runs import Runs
 from shared.storage.blobs import Blobs
 
 MAX_FILES = 50_000
+"""Limit: Files in one knowledge base. More get a 413."""
 WRITTEN_TOGETHER = 64
 TICK = 1e-6  # Between the files of one request, so that they keep their order.
 

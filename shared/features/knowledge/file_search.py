@@ -28,6 +28,7 @@ DESCRIPTION = (
 )
 USUAL_RESULTS = 10
 MAX_STORES = 20
+"""Limit: Knowledge bases of one `file_search` tool. More are refused."""
 
 
 @with_config(CLOSED)

@@ -1,4 +1,9 @@
-"""Bringing a base in line with folders, files and URLs. Only the operator's command does this."""
+"""Bringing a base in line with folders, files and URLs. Only the operator's command does this.
+
+It leaves alone what came from anywhere else, and skips hidden files. If a file cannot be read, its
+earlier version stays searchable. Citations show a URL without its password, and without a query
+that holds a token, a key or a signature.
+"""
 
 import asyncio
 import hashlib

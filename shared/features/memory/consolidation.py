@@ -1,4 +1,9 @@
-"""A dream's phases. Each reads the graph and commits what still holds, so any can be repeated."""
+"""A dream's phases. Each reads the graph and commits what still holds, so any can be repeated.
+
+What a dream writes names its sources' versions, and is hidden as soon as one of them changes. The
+phases `create`, `abstract` and `hindsight` run only if `memory.model` is set. Their calls count
+against the budgets of the key that last wrote to the namespace.
+"""
 
 import time
 from collections import defaultdict

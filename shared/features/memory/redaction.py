@@ -1,4 +1,8 @@
-"""Taking erased memories' words out of the runs and threads of the entity that held them."""
+"""Taking erased memories' words out of the runs and threads of the entity that held them.
+
+In the turn that a memory came from, the reply is erased too, since it may repeat it. The record of
+what its tools did stays. A changed turn is no longer shown to the model.
+"""
 
 from collections.abc import Collection
 from copy import copy

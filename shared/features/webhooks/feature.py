@@ -26,7 +26,11 @@ from shared.services import Services
 logger = logging.getLogger("cortex.webhooks")
 RETRY_SECONDS = (1, 5, 30, 300, 1800, 7200, 21_600, 43_200)
 TIMEOUT_SECONDS = 15
+"""Limit: Seconds that a webhook's receiver has to answer. The delivery is then tried again."""
 MAX_BODY_BYTES = 500_000
+"""Limit: Bytes of the run in a webhook's body. A larger one comes without its output, marked
+`truncated`.
+"""
 STEP = "deliver"
 
 

@@ -1,4 +1,10 @@
-"""Finds personal data in a text, in linear time, and says where a stream of it can be cut."""
+"""Finds personal data in a text, in linear time, and says where a stream of it can be cut.
+
+A card needs a network's prefix, length and checksum, and an IBAN its country's. A phone number has
+`+` or `00`, is North American, or is a spaced national one that begins with 0. Bare digits count
+only after words such as "phone". Names, street addresses and values that are spelt out in words are
+not found.
+"""
 
 import re
 from collections.abc import Callable, Container

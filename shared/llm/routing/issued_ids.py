@@ -21,6 +21,9 @@ from shared.users.fence import Fence
 logger = logging.getLogger("cortex.models")
 FORMAT = Format("provider id")
 TTL_SECONDS = 30 * 86_400
+"""Limit: Seconds for which a caller can name an item, a file or a container that a provider issued
+to it. It then gets a 404.
+"""
 KEPT_IN_MEMORY = 50_000
 READ_TOGETHER = 32
 EVERY_TENANT = "*"

@@ -22,6 +22,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 OWN = ".cortex-archive-7f3a9c1e52d84b06-"  # What the helper puts at the top of a workspace.
 LOCKED = f"{OWN}modes"
 MAX_PATH_BYTES = 3900  # tar can pack longer ones, and cannot unpack them.
+"""Limit: Bytes of a path in a workspace. A longer one fails the checkpoint."""
 _one_at_a_time = threading.Lock()
 
 

@@ -1,4 +1,13 @@
-"""The helper's API."""
+"""The helper's API, on port 3100. Only Cortex needs it, unless the image is run by itself.
+
+Every route but `/health` takes the header `x-workspace-secret`, which starts as the variable
+`WORKSPACE_SECRET`. A missing field is a 400. An operation that fails answers `{error}` with status
+200, except that `/download` and `/upload` use 403, 404 and 413.
+
+Cortex uses `/archive` in place of the routes that take a Blob Storage link, so that no key or
+storage credential enters a workspace. `blobMount` is refused, as a mount needs a privileged
+container.
+"""
 
 import os
 import re

@@ -17,6 +17,7 @@ USUAL_MS = 110_000
 MOST_MS = 3_600_000
 JOB_MS = 86_400_000
 MAX_RUNNING = 20
+"""Limit: Background jobs that run at once in one workspace. Another is refused."""
 MAX_KEPT = 100
 NEWS_SECONDS = 3600  # How long an unread result keeps an abandoned sandbox alive.
 

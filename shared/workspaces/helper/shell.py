@@ -17,8 +17,12 @@ from .exchange import PIECE, Json, iso
 from .limits import megabytes
 from .processes import end, has_mark, mark_flag, new_mark, spawn
 
-KEPT_BYTES = 50_000  # Of each end of each stream.
+KEPT_BYTES = 50_000
+"""Limit: Bytes that are kept of each end of a command's output, and of its errors. The middle is
+left out.
+"""
 ENDLESS_BYTES = 256 * 2**20
+"""Limit: Bytes that a command in the foreground prints. It is then stopped."""
 MAX_ARGUMENT_BYTES = 100_000
 POLL_SECONDS = 0.05
 

@@ -77,6 +77,11 @@ router = GuardedRouter("OpenAI", Policy(allows_any_query=True))  # SDKs send `in
 
 @router.post("/v1/conversations", openapi_extra=RawBody(NewConversation))
 async def create_conversation(call: CurrentCall) -> Response:
+    """Make a conversation, which is a thread with the same id.
+
+    It belongs to its user, whom each request that changes it must name. It takes one change at a
+    time, so another gets a 409 while a response is at work or waits for approval.
+    """
     call.check_rest()
     body = await _body(call, "items", "metadata")
     validate(NEW_CONVERSATION, body)
@@ -92,11 +97,13 @@ async def create_conversation(call: CurrentCall) -> Response:
 
 @router.get("/v1/conversations/{id}")
 async def get_conversation(thread: Readable) -> Response:
+    """Get a conversation."""
     return JsonResponse(_view(thread))
 
 
 @router.post("/v1/conversations/{id}", openapi_extra=RawBody(ConversationChange))
 async def update_conversation(call: CurrentCall, thread: Own) -> Response:
+    """Change a conversation's metadata."""
     given = validate(CHANGE, await _body(call, "metadata"))["metadata"]
     metadata = await _metadata(call, given, thread)
     await call.services.agents.threads.records.set_metadata(call.principal.tenant, thread, metadata)
@@ -105,6 +112,7 @@ async def update_conversation(call: CurrentCall, thread: Own) -> Response:
 
 @router.delete("/v1/conversations/{id}", response_model=Deleted)
 async def delete_conversation(call: CurrentCall, thread: Own) -> Response:
+    """Delete a conversation, with its runs and its stored responses."""
     await call.services.deletion.of_thread(call.principal.tenant, thread)
     return deleted("conversation.deleted", thread.id)
 
@@ -117,6 +125,7 @@ async def list_conversation_items(
     order: Order = "desc",
     after: str | None = None,
 ) -> Response:
+    """List a conversation's items."""
     step = 1 if order == "asc" else -1
     number = 1 if order == "asc" else thread.turn
     items: list[Json] = []
@@ -133,6 +142,11 @@ async def list_conversation_items(
 
 @router.post("/v1/conversations/{id}/items", openapi_extra=RawBody(NewItems))
 async def add_conversation_items(call: CurrentCall, thread: Own) -> Response:
+    """Add items, which a response with no `input` then answers.
+
+    A system or developer message that is added here lasts. One in a response's `input` holds for
+    that response alone.
+    """
     body = await _body(call, "items")
     validate(NEW_ITEMS, body)
     added = await add_items(call, thread, await _messages(call, body["items"], thread))
@@ -141,11 +155,13 @@ async def add_conversation_items(call: CurrentCall, thread: Own) -> Response:
 
 @router.get("/v1/conversations/{id}/items/{item_id}")
 async def get_conversation_item(call: CurrentCall, thread: Readable, item_id: str) -> Response:
+    """Get one item of a conversation."""
     return JsonResponse(await _item(call, thread, item_id))
 
 
 @router.delete("/v1/conversations/{id}/items/{item_id}")
 async def delete_conversation_item(call: CurrentCall, thread: Own, item_id: str) -> Response:
+    """Take an item out of a conversation. It stays in its run and its stored response."""
     await _item(call, thread, item_id)
     change = partial(without_item, place=_place(item_id))
     is_kept = await call.services.agents.threads.rewrite_turn(

@@ -16,6 +16,7 @@ from shared.llm.codecs.responses.shapes import OURS, item_id
 from shared.llm.conversation import Json
 
 MAX_LOOKUPS = 200
+"""Limit: Stored responses whose items one request refers to. More get a 413."""
 
 
 async def with_references_resolved(call: Call, model: str, items: list[Json]) -> list[Json]:

@@ -30,6 +30,24 @@ router = GuardedRouter("OpenAI", MODEL_ROUTE)
 @router.post("/v1/responses", responses=OR_STREAM, openapi_extra=RawBody(CreateRequest))
 @policy(may_stop=True)
 async def create_response(call: CurrentCall) -> Response:
+    """Call a model or an agent in OpenAI's Responses, which follows Open Responses.
+
+    Unless `store` is false, Cortex keeps the response for its owner, so `previous_response_id`
+    works on any provider. With `background`, it is a run, and every reading gives the same numbered
+    events.
+
+    An agent's calls are `mcp_call` items with the `server_label` `cortex`. An approval ends the
+    response with an `mcp_approval_request`, and the next request answers all of them. One that the
+    key may not give keeps the response in progress. In the OpenAI Agents SDK, use a `HostedMCPTool`
+    with that label and `on_approval_request`.
+
+    With the header `OpenResponses-Version`, a call is a `function_call` with its
+    `function_call_output`, which the client must not run again. An approval is then a call of
+    `request_approval`, whose output is `{"approved": true}`, or false with a `reason`.
+
+    The tool `file_search` searches Cortex's own knowledge bases, with any model that calls tools.
+    Such a request is a run, which is kept even with `store: false`.
+    """
     await check_rate_unless_denial(call)
     turn = await ResponseTurn.read(call, await body_with_files(call))
     return await turn.answer()
@@ -38,17 +56,27 @@ async def create_response(call: CurrentCall) -> Response:
 @router.post("/v1/responses/compact", openapi_extra=RawBody(CompactRequest))
 @policy(overdue_advice="The call was stopped.")
 async def compact_response(call: CurrentCall) -> Response:
+    """Have the model summarise a conversation. Send the `output` as the start of the next `input`.
+
+    It holds the instructions, the user's latest words and the summary, which is encoded but not
+    encrypted.
+    """
     return JsonResponse(await compacted(call, await body_with_files(call)))
 
 
 @router.websocket("/v1/responses")
 async def serve_responses_socket(socket: WebSocket) -> None:
+    """Take `response.create` events, one at a time.
+
+    A connection can go on from its latest response even with `store: false`, until a turn that does
+    so fails. The Function app has no WebSockets.
+    """
     await ResponsesConnection(socket).serve()
 
 
 @router.get("/v1/responses")
 async def open_responses_socket(call: CurrentCall) -> Response:
-    """A WebSocket. A plain request gets 426."""
+    """The address of the WebSocket. A plain request gets 426."""
     raise CortexError(
         "This route is a WebSocket, which only `cortex serve` has. On a Function app, use "
         'POST /v1/responses with "stream": true.',
@@ -65,6 +93,7 @@ async def get_response(
     stream: bool = False,
     starting_after: Annotated[int, Query(ge=-1)] = -1,
 ) -> Response:
+    """Get a stored response. A background one can be streamed, from `starting_after`."""
     stored = await call.services.responses.get(call.principal, id)
     if stream:
         return await stream_of(call, stored, starting_after)
@@ -74,7 +103,7 @@ async def get_response(
 @router.post("/v1/responses/{id}/cancel")
 @policy(overdue_advice=USUAL.overdue_advice, only_stops=True)
 async def cancel_response(call: CurrentCall, id: str) -> Response:
-    """One that has finished stays as it is."""
+    """Stop a background response. One that has finished stays as it is."""
     stored = await call.services.responses.get(call.principal, id)
     if not stored.run:
         raise InvalidRequest("Only a response with `background: true` can be cancelled.")
@@ -91,7 +120,7 @@ async def list_input_items(
     order: Order = "desc",
     after: str | None = None,
 ) -> Response:
-    """All that the model was given, with the items of the responses before this one."""
+    """List all that the model was given, with the items of the responses before this one."""
     stored = await call.services.responses.get(call.principal, id)
     items = listed_input(id, stored.input)
     if order == "desc":
@@ -106,6 +135,7 @@ async def list_input_items(
 @router.delete("/v1/responses/{id}", response_model=Deleted)
 @policy(overdue_advice=USUAL.overdue_advice)
 async def delete_response(call: CurrentCall, id: str) -> Response:
+    """Delete a stored response."""
     stored = await call.services.responses.get(call.principal, id)
     with suppress(NotFound):  # Its run has been deleted.
         await cancel_if_unfinished(call, stored)

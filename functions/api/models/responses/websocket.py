@@ -27,6 +27,7 @@ logger = logging.getLogger("cortex.api")
 OF_ONE_REQUEST = (b"idempotency-key", b"x-stainless-retry-count", b"content-type")
 OWN_FIELDS = ("type", "generate", "stream_options")
 MAX_WAITING = 8
+"""Limit: Requests that wait for their turn on a Responses WebSocket. Another gets a 429."""
 REFUSED = 1008
 
 

@@ -62,7 +62,25 @@ class PageStream(Protocol):
 @router.post("/v1/ai-sdk/{agent}", openapi_extra=RawBody(UiChatRequest), **EVENTS)
 @policy(may_stop=True)
 async def send_ai_sdk_messages(call: CurrentCall, agent: str) -> Response:
-    """The UI message stream of the AI SDK's `useChat`."""
+    """Talk to an agent from the AI SDK's `useChat`, version 7, and get its UI message stream.
+
+    The chat's `id` names one of the caller's threads. Of the messages, Cortex takes only the user's
+    last one and the answers to what the run waits for. The body may also hold the fields of `POST
+    /v1/runs`, and `x-cortex-dropped` names any others.
+
+    - An approval ends the stream with a tool part in `approval-requested`. Its
+      `approval.descriptor` has `preview` and `operator_only`.
+    - A question is a call of `AskUser`, which `addToolOutput` answers.
+    - The page's own tools go in the transport's `body`, as `{tools: {name: {description,
+      parameters}}}`. One is left out if the agent has a tool of its name.
+    - Citations are source parts, and files that the run made are file parts with links for an hour.
+    - Regenerating or editing a message replaces that turn and the later ones. The model still sees
+      a turn whose tools changed something.
+
+    Closing the stream does not stop the run. Cancel the one in `x-cortex-run-id`, or send a new
+    message. While a write is under way or an operator's approval is pending, a new message gets 409
+    `thread_busy`.
+    """
     stream = await call.off_loop_if_large(AiSdkStream, await call.json())
     call.reply_headers |= HEADERS
     return await _answer(call, agent, stream)
@@ -70,7 +88,7 @@ async def send_ai_sdk_messages(call: CurrentCall, agent: str) -> Response:
 
 @router.get("/v1/ai-sdk/{agent}/{chat}/stream", **EVENTS)
 async def resume_ai_sdk_stream(call: CurrentCall, agent: str, chat: str) -> Response:
-    """The chat's latest reply from its start, even if that ended while the page was away."""
+    """Stream the chat's latest reply from its start, even if it ended while the page was away."""
     entity = await call.services.agents.entities.get(call.principal, agent, "agent")
     log = await latest_run(call, entity, chat)
     if not log:
@@ -82,7 +100,19 @@ async def resume_ai_sdk_stream(call: CurrentCall, agent: str, chat: str) -> Resp
 @router.post("/v1/ag-ui/{agent}", openapi_extra=RUN_AGENT_INPUT, **EVENTS)
 @policy(may_stop=True)
 async def run_ag_ui_agent(call: CurrentCall, agent: str) -> Response:
-    """The events of AG-UI 1.0."""
+    """Talk to an agent in AG-UI 1.0. Threads and messages work as they do for the AI SDK.
+
+    `forwardedProps` may hold the fields of `POST /v1/runs`. To rejoin a run, send the same messages
+    and `resume` again.
+
+    - An approval is an interrupt, with `preview` and `operator_only` in its `metadata`. Its payload
+      has `approved`, and may add `reason` and `editedArgs`.
+    - A question is an interrupt with the reason `input_required`.
+    - The page's own tools go in `tools`. The model gets `context` and `state` as a file, and no run
+      changes `state`.
+    - Citations are in the message's `metadata.citations`, and each file that the run made is a
+      custom event named `file`.
+    """
     from functions.api.protocols.front_ends.ag_ui import AgUiStream
 
     return await _answer(call, agent, await call.off_loop_if_large(AgUiStream, await call.json()))
@@ -92,7 +122,10 @@ async def run_ag_ui_agent(call: CurrentCall, agent: str) -> Response:
 async def list_ai_sdk_messages(
     call: CurrentCall, agent: str, chat: str, limit: PageSize = USUAL_PAGE, before: Before = None
 ) -> Response:
-    """The chat's latest turns, as `UIMessage`s. A reply that has not ended comes by resuming."""
+    """List the chat's latest turns as `UIMessage`s. Give `next` as `before` for earlier ones.
+
+    A reply that has not ended is missing, and comes by resuming.
+    """
     turns, cursor = await past_turns(call, agent, chat, limit, before)
     return searched_page([message for turn in turns for message in ui_messages(turn)], cursor)
 
@@ -101,7 +134,7 @@ async def list_ai_sdk_messages(
 async def list_ag_ui_messages(
     call: CurrentCall, agent: str, chat: str, limit: PageSize = USUAL_PAGE, before: Before = None
 ) -> Response:
-    """The thread's latest turns, as AG-UI's messages. A reply that has not ended is empty."""
+    """List the thread's latest turns as AG-UI's messages. A reply that has not ended is empty."""
     from functions.api.protocols.front_ends.ag_ui_messages import ag_ui_messages
 
     turns, cursor = await past_turns(call, agent, chat, limit, before)

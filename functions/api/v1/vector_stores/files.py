@@ -73,6 +73,7 @@ AskedPage = Annotated[Paging, Depends(_paging)]
 async def add_vector_store_file(
     call: CurrentCall, base: ChangeableBase, body: NewVectorStoreFile
 ) -> Response:
+    """Add a stored file to a knowledge base. It is read in the background."""
     base, _ = await _add(call, base, [body])
     return JsonResponse(file_view(base, await _file(call, base, body["file_id"])))
 
@@ -81,12 +82,14 @@ async def add_vector_store_file(
 async def list_vector_store_files(
     call: CurrentCall, base: ReadableBase, paging: AskedPage
 ) -> Response:
+    """List the files of a knowledge base."""
     catalog = await knowledge_of(call).catalogs.of(base)
     return await _page(call, base, list(catalog.files.values()), paging)
 
 
 @router.get(FILES + "/{file}", response_model=VectorStoreFileView)
 async def get_vector_store_file(call: CurrentCall, base: ReadableBase, file: str) -> Response:
+    """Get a file's status in a knowledge base."""
     return JsonResponse(file_view(base, await _file(call, base, file)), headers=POLL_SOON)
 
 
@@ -94,12 +97,14 @@ async def get_vector_store_file(call: CurrentCall, base: ReadableBase, file: str
 async def update_vector_store_file(
     call: CurrentCall, base: ChangeableBase, file: str, body: NewAttributes
 ) -> Response:
+    """Replace a file's attributes."""
     changed = await knowledge_of(call).contents.set_attributes(base, file, body["attributes"] or {})
     return JsonResponse(file_view(base, changed))
 
 
 @router.delete(FILES + "/{file}", response_model=Deleted)
 async def remove_vector_store_file(call: CurrentCall, base: ChangeableBase, file: str) -> Response:
+    """Take a file out of a knowledge base. Passages that a run has found stay with that run."""
     await _file(call, base, file)
     await knowledge_of(call).contents.remove(base, [file])
     return deleted("vector_store.file.deleted", file)
@@ -109,7 +114,7 @@ async def remove_vector_store_file(call: CurrentCall, base: ChangeableBase, file
 async def get_vector_store_file_content(
     call: CurrentCall, base: ReadableBase, file: str
 ) -> Response:
-    """Its whole text, as Markdown."""
+    """Get a file's whole text, as Markdown."""
     await _file(call, base, file)
     stored = await call.services.files.find(base.tenant, file)
     if not stored:
@@ -122,6 +127,7 @@ async def get_vector_store_file_content(
 async def create_file_batch(
     call: CurrentCall, base: ChangeableBase, body: NewFileBatch
 ) -> Response:
+    """Add several stored files to a knowledge base."""
     base, log = await _add(call, base, _files_in(body))
     files = (await knowledge_of(call).catalogs.of(base)).of_run(log.ref.id)
     return JsonResponse(batch_view(base, log.ref.id, log.created.at, files))
@@ -129,6 +135,7 @@ async def create_file_batch(
 
 @router.get(BATCHES + "/{batch}", response_model=FileBatchView)
 async def get_file_batch(call: CurrentCall, base: ReadableBase, batch: str) -> Response:
+    """Get the progress of a batch of files."""
     view, _ = await _batch(call, base, batch)
     return JsonResponse(view, headers=POLL_SOON)
 
@@ -136,7 +143,7 @@ async def get_file_batch(call: CurrentCall, base: ReadableBase, batch: str) -> R
 @router.post(BATCHES + "/{batch}/cancel", response_model=FileBatchView)
 @policy(only_stops=True)
 async def cancel_file_batch(call: CurrentCall, base: ChangeableBase, batch: str) -> Response:
-    """Files that have been read stay in the base."""
+    """Stop reading a batch of files. Those that have been read stay in the base."""
     view, _ = await _batch(call, base, batch)
     runs = call.services.runs
     log = runs.log(RunRef(base.tenant, view["run_id"]))
@@ -150,6 +157,7 @@ async def cancel_file_batch(call: CurrentCall, base: ChangeableBase, batch: str)
 async def list_file_batch_files(
     call: CurrentCall, base: ReadableBase, batch: str, paging: AskedPage
 ) -> Response:
+    """List the files of a batch."""
     _, files = await _batch(call, base, batch)
     return await _page(call, base, files, paging)
 

@@ -11,6 +11,7 @@ from shared.core.validation import CLOSED
 from shared.features.knowledge.records import BASE_ID, Chunking
 
 MAX_BATCH = 2000
+"""Limit: Files that one request adds to a knowledge base. More are refused."""
 
 
 def _is_no_id(name: str) -> str:
@@ -37,6 +38,11 @@ class StaticChunking(TypedDict):
 
 @with_config(CLOSED)
 class ChunkingStrategy(TypedDict):
+    """With `auto`, a chunk ends at a heading or a page, and has up to 1,600 bytes.
+
+    A table of up to 8,000 bytes stays whole, and a larger one repeats its header in each chunk.
+    """
+
     type: Literal["auto", "static"]
     static: NotRequired[StaticChunking]
 
@@ -84,6 +90,7 @@ class NewAttributes(TypedDict):
 @with_config(CLOSED)
 class RankingOptions(TypedDict, total=False):
     ranker: Literal["none", "auto", "default-2024-11-15"]
+    """Every ranker gives the same order."""
     score_threshold: Annotated[float, Field(ge=0, le=1)]
 
 
@@ -91,9 +98,11 @@ class RankingOptions(TypedDict, total=False):
 class VectorStoreSearch(TypedDict, total=False):
     query: Required[QueryText | Annotated[list[QueryText], Field(min_length=1, max_length=10)]]
     filters: dict[str, Any] | None
+    """A filter on files' attributes. A file that lacks its key passes only `ne` and `nin`."""
     max_num_results: Annotated[int, Field(ge=1, le=50)]
     ranking_options: RankingOptions | None
     rewrite_query: bool
+    """Whether the default model rewords the query first."""
 
 
 def chunking_of(

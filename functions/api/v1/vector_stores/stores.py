@@ -54,7 +54,12 @@ USUAL_RESULTS = 10
 )
 @policy(body_names_user=False)
 async def create_vector_store(call: CurrentCall) -> Response:
-    """It belongs to the user that the request names, or else to the tenant."""
+    """Make a knowledge base. It belongs to the user that the request names, or else to the tenant.
+
+    Only an operator's or a service's key reads or changes the tenant's bases. A key with a list of
+    `models` needs `knowledge/<name>` in it, or else a base that it makes is its own. Where two
+    bases have one name, agents read the older.
+    """
     body = await _body(call, NEW)
     bases = call.services.feature(KnowledgeFeature).bases
     chunking = chunking_of(body.get("chunking_strategy"))
@@ -79,6 +84,7 @@ async def list_vector_stores(
     after: str | None = None,
     before: str | None = None,
 ) -> Response:
+    """List the knowledge bases that the caller may read."""
     for field, cursor in (("after", after), ("before", before)):
         if cursor and not BASE_ID.fullmatch(cursor):
             raise InvalidRequest(f"{field}: should be the id of a vector store", field=field)
@@ -99,6 +105,7 @@ async def list_vector_stores(
 
 @router.get("/v1/vector_stores/{id}", response_model=VectorStoreView)
 async def get_vector_store(base: ReadableBase) -> Response:
+    """Get a knowledge base. One that has expired has lost its files."""
     return JsonResponse(base_view(base), headers=POLL_SOON)
 
 
@@ -109,6 +116,7 @@ async def get_vector_store(base: ReadableBase) -> Response:
 )
 @policy(body_names_user=False)
 async def update_vector_store(call: CurrentCall, id: str) -> Response:
+    """Change a knowledge base's name, metadata or expiry."""
     body = await _body(call, CHANGE)
     bases = call.services.feature(KnowledgeFeature).bases
     base = await bases.get_to_change(call.principal, id)
@@ -120,7 +128,7 @@ async def update_vector_store(call: CurrentCall, id: str) -> Response:
 
 @router.delete("/v1/vector_stores/{id}", response_model=Deleted)
 async def delete_vector_store(call: CurrentCall, base: ChangeableBase) -> Response:
-    """Files that were uploaded to `/v1/files` stay there."""
+    """Delete a knowledge base. Files that were uploaded to `/v1/files` stay there."""
     await knowledge_of(call).delete(base)
     return deleted("vector_store.deleted", base.id)
 
@@ -129,6 +137,7 @@ async def delete_vector_store(call: CurrentCall, base: ChangeableBase) -> Respon
 async def search_vector_store(
     call: CurrentCall, base: ReadableBase, body: VectorStoreSearch
 ) -> Response:
+    """Search a knowledge base by words and meaning together."""
     filters = body.get("filters")
     test = None if filters is None else compiled(filters)
     texts = [body["query"]] if isinstance(body["query"], str) else body["query"]

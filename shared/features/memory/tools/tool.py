@@ -16,7 +16,12 @@ from shared.features.memory.records import Memory
 from shared.features.memory.search import Hit
 from shared.llm.conversation import Json, ToolSpec
 
-MAX_TEXT, MAX_NOTE = 100_000, 10_000
+MAX_TEXT = 100_000
+"""Limit: Characters of a text that `observe` stores. More are refused."""
+MAX_NOTE = 10_000
+"""Limit: Characters of a belief, a question or another short text of memory's tools. More are
+refused.
+"""
 NAME_CHARACTERS = 60
 NOT_FOR_ENTITIES = (
     "everything",
