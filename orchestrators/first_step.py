@@ -1,4 +1,8 @@
-"""A run's first step on the instance that took its request, with an orchestration behind it."""
+"""A run's first step on the instance that took its request, with an orchestration behind it.
+
+The run, its epoch and the claim of that step are stored in one write, so the first answer waits for
+no scheduler.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,9 @@
-"""Repair what crashes and lost messages leave behind."""
+"""Repair what crashes and lost messages leave behind.
+
+It reads the index of runs at work (`due.py`), and leaves alone any run that is younger than a
+lease. It gives a silent run a new epoch, unless that only waits for its turn, and finishes the
+views of a run that has ended.
+"""
 
 import logging
 import time

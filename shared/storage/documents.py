@@ -11,6 +11,9 @@ from shared.core.errors import Conflict, InvalidRequest, TooLarge
 
 # Cosmos allows 2 MB an item and 1,023 bytes an id; escaping can double one and triple the other.
 MAX_BODY_BYTES = 900_000
+"""Limit: Bytes of one stored record, such as a pathway's saved variable. A larger one is not
+saved.
+"""
 MAX_KEY_BYTES = 255
 PAGE_SIZE = 200
 

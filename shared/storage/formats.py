@@ -1,4 +1,8 @@
-"""Format versions of stored documents."""
+"""Format versions of stored documents.
+
+Every document but a counter has its version in `v`, and is upgraded when it is read. One from a
+newer Cortex is left alone, with an error that says so.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

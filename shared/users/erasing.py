@@ -1,4 +1,9 @@
-"""Erasing a user. The intent is stored first, so that any instance can finish what one began."""
+"""Erasing a user. The intent is stored first, so that any instance can finish what one began.
+
+Whoever holds the intent's lease puts up a fence for the user, cancels the user's runs, and waits
+until every instance has seen the fence. Each feature then erases its part. Last, the name is taken
+off the intent, and the store removes its own traces.
+"""
 
 import asyncio
 import logging

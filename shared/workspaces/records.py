@@ -1,4 +1,9 @@
-"""What is stored about a workspace. Change a shape only with an upgrade in `FORMAT`."""
+"""What is stored about a workspace. Change a shape only with an upgrade in `FORMAT`.
+
+A workspace is one document, which names its machine, its checkpoint and the hidden run that looks
+after it. A caller that finds no helper answering names a new run there by ETag, so of any number of
+callers only one wakes it.
+"""
 
 import re
 import time

@@ -1,4 +1,7 @@
-"""What forked processes would each import or compute. See `READ_AT_IMPORT` in `forked.py`."""
+"""What forked processes would each import or compute. See `READ_AT_IMPORT` in `forked.py`.
+
+If a feature loads something slow at first use, add it here.
+"""
 
 import gc
 import os

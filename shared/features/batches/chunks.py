@@ -1,4 +1,8 @@
-"""The step that answers one chunk. Each answer is stored as it comes, so a crash loses none."""
+"""The step that answers one chunk. Each answer is stored as it comes, so a crash loses none.
+
+A step that is taken over asks only for the missing answers, and the log has one result for each
+chunk. The work is marked as background, which `FairSemaphore` lets in last.
+"""
 
 import asyncio
 import time

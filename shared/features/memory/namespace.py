@@ -1,4 +1,9 @@
-"""One namespace on one instance: its graph, kept in step with its log."""
+"""One namespace on one instance: its graph, kept in step with its log.
+
+Each entry of the log is a list of changes, decided against the graph as the earlier entries left
+it. An instance starts from a snapshot, and reads the log's tail before each call. Search scans
+every vector, so it misses nothing and costs in proportion to the namespace.
+"""
 
 import asyncio
 import logging

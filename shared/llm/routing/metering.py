@@ -1,4 +1,8 @@
-"""Each attempt at a model call is charged once, here, however it ends."""
+"""Each attempt at a model call is charged once, here, however it ends.
+
+An attempt reserves its likely cost, and settles it when it ends. The cost is added to the step that
+is at work, so no tool or feature counts its own calls.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager

@@ -1,4 +1,8 @@
-"""The one way to a model, for routes and agents alike."""
+"""The one way to a model, for routes and agents alike.
+
+A warm call waits for no store. Keys and budgets are cached and read again in the background, rates
+are leased in blocks, and usage is added in batches.
+"""
 
 import asyncio
 import time
