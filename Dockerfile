@@ -1,4 +1,4 @@
-# `cortex serve`, with its data in /data. See docs/self-hosting.md.
+# `cortex serve`, with its data in /data. See docs/deploy/self-hosting.md.
 FROM python:3.13-slim AS build
 ARG EXTRAS=documents
 COPY . /source

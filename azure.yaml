@@ -1,4 +1,4 @@
-# For `azd up`. docs/azure.md has the parameters.
+# For `azd up`. See docs/deploy/azure.md.
 name: cortex
 requiredVersions:
   azd: ">= 1.24.0" # An older one may pass over remoteBuild.

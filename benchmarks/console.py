@@ -71,7 +71,7 @@ def events(texts):
 
 
 async def store_both(folder):
-    lines = (line for page in sorted(ROOT.glob("docs/*.md")) for line in page.open())
+    lines = (line for page in sorted(ROOT.glob("docs/**/*.md")) for line in page.open())
     texts = [line.strip() for line in lines if len(line) > 100][:500]
     await fill(folder, texts, MEMORIES)
     store = open_store(load_config(Path(folder, "config.json")))

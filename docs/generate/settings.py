@@ -56,7 +56,8 @@ def _section_in(kind: Any) -> tuple[type[BaseModel], Place] | None:
 
 def _row(place: Place, field: Field) -> tuple[str, ...]:
     key = key_of(place[1:] or place)
-    variables = ", ".join(f"`{name}`" for name, its in VARIABLES.items() if its == place)
+    path = tuple(step for step in place if step != "[]")  # Variables make a list of one.
+    variables = ", ".join(f"`{name}`" for name, its in VARIABLES.items() if its == path)
     default = "" if _section_in(field.kind) else default_of(field)
     return f"`{key}`", in_words(field.kind), default, variables, meaning(field)
 

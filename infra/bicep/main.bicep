@@ -1,4 +1,11 @@
 // Cortex on Azure. No secret passes through here: `cortex deploy secrets` fills the vault.
+// The app reaches each service with its managed identity. Cosmos DB and Storage admit only its
+// network, through private endpoints. The vault and the scheduler are guarded by Entra alone.
+// Provisioning replaces the app's settings, except for its references to the vault.
+//
+// Without azd, follow the hooks in azure.yaml: `cortex deploy check --register`, then this file
+// with `az deployment sub create`, then `cortex deploy secrets` and `package`, then
+// `func azure functionapp publish APP --python --no-build` in dist/azure, and `cortex deploy image`.
 targetScope = 'subscription'
 
 @description('Names the resource group, rg-NAME, and keeps deployments apart.')
@@ -13,10 +20,10 @@ param location string
 @minLength(36)
 param principalId string
 
-@description('Public IPv4 addresses or ranges, with commas, from which principalId may open the stores.')
+@description('Public IPv4 addresses or ranges, with commas, from which principalId may open the stores. Emptying it closes the firewalls, but the two role assignments stay until you delete them.')
 param operatorAddresses string = ''
 
-@description('Whether entities can have workspaces.')
+@description('Whether agents can have workspaces. False leaves out the registry, the NAT gateway and two subnets, but deletes none that exist.')
 param workspaces bool = true
 
 @description('Whether workspaces with no network may reach the Azure services that an image pull uses.')
@@ -26,19 +33,21 @@ param closedSubnetPulls bool = true
 @minValue(0)
 param alwaysReady int = 0
 
-@description('Requests that one instance takes at once. An open stream is one. With fewer, each may be larger.')
+@description('Requests that one instance takes at once. An open stream is one. The host holds each body in memory, so with 2048 MB a request may have 76 MB at 8, 36 MB at 16, 16 MB at 32 and 6 MB at 64.')
 @minValue(2)
 @maxValue(1000)
 param httpConcurrency int = 32
 
+@description('The most instances that the app scales out to.')
 @minValue(1)
 @maxValue(1000)
 param maximumInstances int = 100
 
+@description('The memory of each instance: 2048 or 4096. With 4096, a request may have 48 MB by default.')
 @allowed([2048, 4096])
 param instanceMemoryMB int = 2048
 
-@description('The most RU/s of Cosmos DB with autoscale, as a multiple of 1000. 0 is serverless.')
+@description('The most RU/s of Cosmos DB with autoscale, as a multiple of 1000. 0 is serverless. An existing account cannot be changed from one to the other.')
 @minValue(0)
 param cosmosMaxThroughput int = 0
 
@@ -46,17 +55,22 @@ param cosmosMaxThroughput int = 0
 @minValue(0)
 param schedulerCapacity int = 0
 
-@description('The resource id of an Azure OpenAI resource that the app may call with its identity.')
+@description('The resource id of an Azure OpenAI resource that the app may call with its identity. Then azure/DEPLOYMENT is a model that needs no key.')
 param azureOpenAiId string = ''
 
-@description('The address that clients use, if it is not the app\'s own.')
+@description('The address that clients use, if it is not the app\'s own. You attach the domain yourself.')
 param publicUrl string = ''
 
-@description('The origins whose pages may call the app, with commas.')
+@description('The origins whose pages may call the app, with commas. Azure answers preflight requests itself, so cors_origins alone is not enough.')
 param corsOrigins string = ''
 
+@description('The OpenID Connect issuer whose users may sign in.')
 param oidcIssuer string = ''
+
+@description('The audiences that a token may name, with commas.')
 param oidcAudience string = ''
+
+@description('The agents that those users may reach, with commas.')
 param oidcEntities string = ''
 
 var suffix = uniqueString(subscription().id, environmentName, location)

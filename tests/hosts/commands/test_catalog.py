@@ -54,7 +54,7 @@ def test_no_built_in_choice_or_successor_has_an_announced_end():
 def test_no_example_uses_a_model_with_an_announced_end():
     names = "|".join(re.escape(name.partition("/")[2]) for name in ENDING)
     used = re.compile(rf"""model["']? ?[:=] ?["']?(\w+/)?({names})(?![\w.-])""", re.IGNORECASE)
-    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("infra/**/*.bicep")]
+    files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("infra/**/*.bicep")]
     files += [*ROOT.glob("examples/**/*.yaml"), *ROOT.glob("examples/**/*.py")]
 
     assert [

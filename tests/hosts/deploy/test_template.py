@@ -10,6 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from cortex.cli.deploy import image, package, subscription, variables, vault
+from docs.generate import written
 from shared.config import load_config
 from shared.config.environment import KNOWN
 from shared.config.function_app import BODY_LIMIT
@@ -419,7 +420,7 @@ def test_without_workspaces_nothing_of_theirs_is_made(provision):
 
 def test_azd_is_given_every_parameter_with_its_default_and_the_docs_name_it(template):
     given = json.loads((ROOT / "infra/bicep/main.parameters.json").read_text())["parameters"]
-    docs = (ROOT / "docs/azure.md").read_text()
+    docs = written("environment")
 
     assert given.keys() == template["parameters"].keys()
     for name, parameter in template["parameters"].items():

@@ -1,7 +1,6 @@
 import json
 import re
 from pathlib import Path
-from textwrap import indent
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML as YamlReader  # noqa: N811
 
 from cortex import ConfigError, load_config
+from docs.generate import written
 from functions.composition import compose
 from shared.config.environment import KNOWN, WITHOUT_EFFECT
 from shared.runs.scheduler import NoScheduler
@@ -255,26 +255,22 @@ def test_any_file_loads_or_is_refused_in_words(tmp_path_factory, text):
     assert outcome
 
 
-async def test_the_docs_name_every_variable_and_their_examples_load(tmp_path, monkeypatch):
-    docs = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    # A list is a file of cases to evaluate, which the test of that guide runs.
-    examples = [*re.findall(r"```yaml\n(?!- )(.*?)```", docs, re.DOTALL)]
-    for path in ROOT.glob("examples/*/cortex.yaml"):
-        examples.append(path.read_text())
-        monkeypatch.syspath_prepend(path.parent)
+def test_the_reference_names_every_variable():
+    reference = written("settings") + written("environment")
 
-    assert [name for name in KNOWN if name not in docs] == []
-    for example in examples:
-        if named := re.match(r"# pathways/(\w+)\.yaml", example):
-            example = f"pathways:\n  {named[1]}:\n{indent(example, '    ')}"
+    assert [name for name in KNOWN if f"`{name}`" not in reference] == []
+
+
+async def test_the_example_projects_load_without_a_warning(tmp_path, monkeypatch):
+    """The manual's own configs need their pages' files, so tests/manual loads those."""
+    for path in ROOT.glob("examples/*/cortex.yaml"):
+        monkeypatch.syspath_prepend(path.parent)
+        example = path.read_text()
         environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "http://a.value.example")
         environ |= dict.fromkeys(re.findall(r"_env_var: (\w+)", example), "value")
-        data = YamlReader(typ="safe").load(example)
         environ |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "k")
+        data = YamlReader(typ="safe").load(example)
         config = load_config(data, environ=environ | {"CORTEX_DATA_DIR": str(tmp_path)})
-        if any(model.function for model in config.models.values()):
-            assert config.warnings == ()  # The function is the reader's own.
-            continue
         services = compose(config, NoScheduler(), is_local=True)
         await services.close()
         assert services.warnings() == []
