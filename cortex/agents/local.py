@@ -103,7 +103,7 @@ class LocalConnection:
                 page: list[Numbered] = await anext(pages, [])
             for number, entry in page:
                 after = number
-                yield event_view(entry, log.schema)
+                yield event_view(entry, log)
             if not page:
                 log = await self._after_news(log)
 

@@ -302,7 +302,10 @@ class Ledger:
         counts = self._rows[row]
         counts["requests"] += 1
         counts["cost_nanodollars"] += round(cost * 1e9)
-        if not price or price.unpriced_tier or call.tool_uses.keys() - price.tool_use.keys():
+        is_unpriced = (
+            not price or price.unpriced_tier or call.tool_uses.keys() - price.tool_use.keys()
+        )
+        if is_unpriced:
             counts["unpriced_requests"] += 1
         names = TOKEN_COUNTS + MEDIA_COUNTS if isinstance(usage, MediaUsage) else TOKEN_COUNTS
         for name in names:
@@ -315,7 +318,7 @@ class Ledger:
         if call.costs:
             call.costs.dollars += cost
             call.costs.usage += usage
-            call.costs.has_unpriced |= not price
+            call.costs.has_unpriced |= bool(is_unpriced)
             if call.costs.shared:
                 call.costs.shared.spent += cost
 

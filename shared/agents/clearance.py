@@ -29,6 +29,7 @@ from shared.tools.tool import NotReady, Tool, ToolContext, ToolFailed, ToolOutpu
 LONG_NUMBER = re.compile(r"\d{19}")  # Beyond 64 bits it would be rounded.
 SLOWEST_POLL_SECONDS = 3
 CLIENT_SECONDS, FEWEST_CLIENT_SECONDS, MOST_CLIENT_SECONDS = 300, 10, 900
+DENIED = "The call was denied, and was not made."
 CALLER_SECONDS = 3600  # After that, its results begin a new run.
 
 
@@ -126,7 +127,7 @@ def from_outside(call: PlannedCall, answer: Answered) -> ToolOutput | None:
         reason = f" The reason given: {answer.text}" if answer.text else ""
         if call.tool and call.tool.ends_if_denied:
             raise Forbidden(f"{call.tool.spec.name} was denied.{reason}", code="approval_denied")
-        return ToolOutput(f"The call was denied, and was not made.{reason}", is_error=True)
+        return ToolOutput(DENIED + reason, is_error=True)
     return None
 
 

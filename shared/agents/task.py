@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from shared.agents.recording import Replay
 from shared.llm.conversation import Json, Message, Options, ToolChoice, ToolSpec
+from shared.runs.said import said_view
 from shared.runs.task import REPLAYS, RunTask, Subject
 
 # The kinds of run that a request for an entity can start. Features bring the last two.
@@ -95,6 +96,9 @@ class AgentTask(RunTask):
             return None
         asked = (message.own_words for message in reversed(self.input) if message.role == "user")
         return next(asked, "")[:TITLE_CHARACTERS] or None
+
+    def shown_input(self) -> list[Json] | None:
+        return None if self.is_private else said_view(self.input)
 
     def shows_reasoning(self) -> bool:
         return bool(self.message_id)  # Only chat pages name their messages.

@@ -13,7 +13,7 @@ from shared.runs.log import RunLog
 from shared.runs.views import run_view, stored_files_of
 from shared.storage.formats import Format
 
-OUTCOME = ("status", "finish_reason", "error", "warnings", "files", "sources", "cost")
+OUTCOME = ("status", "finish_reason", "error", "warnings", "files", "sources", "cost", "unpriced")
 
 
 def _with_origin(turn: Json) -> Json:

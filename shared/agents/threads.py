@@ -197,9 +197,12 @@ class Threads:
             if (await log.refresh()).created:
                 await self.keep_turn(log)
         kept = await self._log(tenant, thread.log).read(number - 1, 1)
+
+        def edited(turn: Json) -> Json:
+            return change(turn) | {"is_edited": True} if turn["run"] == kept[0]["run"] else turn
+
         if kept:
-            run = kept[0]["run"]
-            await self.rewrite(tenant, thread, lambda t: change(t) if t["run"] == run else t)
+            await self.rewrite(tenant, thread, edited)
         return bool(kept)
 
     async def hand_over(self, tenant: str, thread: Thread, deleted: str, successor: str) -> None:

@@ -12,10 +12,12 @@ from shared.tools.tool import NoAnswer, ToolFailed, ToolOutput
 
 logger = logging.getLogger("cortex.tools")
 TIMED_OUT = 504
+UNKNOWN_START = "Outcome unknown: "
 UNKNOWN = (
-    "Outcome unknown: {cause} It may or may not have taken effect. Check before you repeat it, "
+    UNKNOWN_START + "{cause} It may or may not have taken effect. Check before you repeat it, "
     "and tell the user."
 )
+MAY_HAVE_WRITTEN = " It may have taken effect."  # Of a call that its run's end cut short.
 
 
 def is_outage(error: Exception) -> bool:

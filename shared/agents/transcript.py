@@ -23,6 +23,7 @@ from shared.agents.rounds import (
     tool_step,
 )
 from shared.agents.task import AGENT, SESSION
+from shared.agents.tool_errors import MAY_HAVE_WRITTEN
 from shared.agents.tool_search import as_made
 from shared.config.agents import EntityConfig
 from shared.llm.conversation import Image, Message, Text, ToolCall, ToolResult, text_message
@@ -202,7 +203,7 @@ def _as_kept(log: RunLog, step: str, call: ToolCall, result: ToolAnswered | None
         text = f"The run was {log.state.status} before this call had a result."
         claim = log.state.claims.get(step)
         if (claim and claim.once) or step in log.state.children:
-            text += " It may have taken effect."
+            text += MAY_HAVE_WRITTEN
     is_error = not result or result.outcome == "error"
     return Message("tool", [ToolResult(call.id, [Text(text or "[Left out.]")], is_error)])
 

@@ -199,7 +199,8 @@ class Rendering:
 class ModelAnswered(OfStep):
     model: str
     reply: Reply
-    dollars: float | None = None
+    dollars: float | None = None  # None if none of its calls has a price.
+    is_unpriced: bool = False  # One of its calls has no price, so `dollars` leaves that out.
     compaction: Compaction | None = None
     briefing: str = ""  # In the first round: what toolsets added to the system prompt.
     recalled: list[str] = field(default_factory=list)  # In the first round: memories' ids.
@@ -211,6 +212,11 @@ class ModelAnswered(OfStep):
     rejected: str = ""  # Why this answer is not the run's result.
     prompt: PromptRecord | None = None
     type: Literal["model_answered"] = "model_answered"
+
+    @property
+    def lacks_price(self) -> bool:
+        """Entries of version 0.1.0 say so only by having no `dollars`."""
+        return self.is_unpriced or self.dollars is None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -244,6 +250,7 @@ class ToolAnswered(OfStep):
     sources: list[Source] = field(default_factory=list)
     points: int = 0
     dollars: float = 0
+    is_unpriced: bool = False
     may_have_written: bool = False
     is_compactable: bool = True
     edited_arguments: str | None = None  # An approver's, in place of the model's.
@@ -424,6 +431,7 @@ class Charged(Stamped):
     step: str
     attempt: int  # 0 stands for the run that the step began.
     dollars: float
+    is_unpriced: bool = False
     usage: Usage = field(default_factory=Usage)
     type: Literal["charged"] = "charged"
 
@@ -432,7 +440,7 @@ class Charged(Stamped):
 class Rated(Stamped):
     """Feedback on the run. It may follow the run's end."""
 
-    score: float
+    score: float | None  # None withdraws the earlier one.
     comment: str | None = None
     type: Literal["rated"] = "rated"
 

@@ -34,22 +34,26 @@ from shared.runs.entries import (
     ToolProgressed,
     Warned,
 )
+from shared.runs.log import RunLog
 from shared.runs.schema import LogSchema
 from shared.runs.views import (
     edit_view,
     ending_view,
     error_view,
     pending_view,
+    products_view,
     subject_of,
+    unknown_steps,
     usage_view,
 )
 
 
-def event_view(entry: Entry, schema: LogSchema) -> Json:
+def event_view(entry: Entry, log: RunLog) -> Json:
     """Each entry is one event, so an event's id is its number in the log."""
     match entry:
         case Created():
             view: Json = {"type": "run.created", **subject_of(entry)}
+            view["input"] = entry.task.shown_input()
         case EpochClaimed():
             kind = "run.started" if entry.cause == "start" else "run.resumed"
             view = {"type": kind, "epoch": entry.epoch, "cause": entry.cause}
@@ -64,9 +68,7 @@ def event_view(entry: Entry, schema: LogSchema) -> Json:
         case Heartbeat():
             view = {"type": "pending.alive", "pending_id": entry.id}
         case Answered():
-            answer = {"ok": entry.ok, "by": entry.by, "timed_out": entry.timed_out}
-            view = {"type": "pending.answered", "pending_id": entry.id, **answer}
-            view |= edit_view(entry.edit) if entry.edit else {}
+            view = _answer_view(entry, log.state.asked[entry.id])
         case Revised() | Paused():
             view = {"type": f"run.{entry.type}"}
         case BranchOpened() | BranchEnded() | Noted():
@@ -74,10 +76,22 @@ def event_view(entry: Entry, schema: LogSchema) -> Json:
         case Rated() | Warned():
             view = _remark_view(entry)
         case Ended():
-            view = {"type": f"run.{entry.status}", **ending_view(entry)}
+            view = {"type": f"run.{entry.status}", **ending_view(entry), **products_view(log)}
+            view["unknown_steps"] = unknown_steps(log)
         case _:
-            view = _step_view(entry, schema) | {"step": entry.step, "attempt": entry.attempt}
+            view = _step_view(entry, log) | {"step": entry.step, "attempt": entry.attempt}
     return view | {"at": entry.at}
+
+
+def _answer_view(entry: Answered, asked: Asked) -> Json:
+    """A client's result is left to `tool.finished`, which cuts a long one short."""
+    answer = {"ok": entry.ok, "by": entry.by, "timed_out": entry.timed_out}
+    view: Json = {"type": "pending.answered", "pending_id": entry.id, **answer}
+    if asked.kind in ("approval", "question"):
+        view["text"] = entry.text
+    if entry.edit:
+        view |= edit_view(entry.edit) | {"arguments_text": entry.edit.arguments}
+    return view
 
 
 def _remark_view(entry: Rated | Warned) -> Json:
@@ -89,7 +103,7 @@ def _remark_view(entry: Rated | Warned) -> Json:
 def _branch_view(entry: BranchOpened | BranchEnded | Noted) -> Json:
     match entry:
         case BranchOpened():
-            return {"type": "lane.started", "lane": entry.branch}
+            return {"type": "lane.started", "lane": entry.branch, "is_answer": entry.is_answer}
         case BranchEnded():
             error = entry.ending.error and error_view(entry.ending.error)
             ending = {"status": entry.ending.status, "error": error}
@@ -106,14 +120,17 @@ def _step_view(
     | ToolProgressed
     | Charged
     | StepResult,
-    schema: LogSchema,
+    log: RunLog,
 ) -> Json:
     match entry:
         case Charged():
-            return {"type": "step.charged", "cost": entry.dollars}
+            cost = {"cost": entry.dollars, "unpriced": entry.is_unpriced}
+            return {"type": "step.charged", **cost, "usage": usage_view(entry.usage)}
         case StepClaimed():
-            return _start_view(entry, schema)
-        case LeaseRenewed() | ReasoningPiece():
+            return _start_view(entry, log.schema)
+        case ReasoningPiece():
+            return {"type": "reasoning.delta", "text": entry.text}
+        case LeaseRenewed():
             return {"type": "step.alive"}
         case StepDeferred():
             return {"type": "step.deferred", "error": entry.error, "until": entry.until}
@@ -128,29 +145,40 @@ def _step_view(
                 "type": "model.finished",
                 "model": entry.model,
                 **_text_view(entry),
+                "reasoning": message.reasoning,
                 "tool_calls": [
                     {"tool": c.name, "arguments": c.arguments} for c in message.tool_calls
                 ],
                 "finish_reason": entry.reply.finish,
                 "usage": usage_view(entry.reply.usage),
                 "cost": entry.dollars,
+                "unpriced": entry.lacks_price,
             }
         case ModelFailed():
             return {"type": "model.failed", "error": error_view(entry.error)}
         case CustomResult():
             return entry.event()
         case ToolAnswered():
-            return {
-                "type": "tool.finished",
-                "tool": entry.tool,
-                "outcome": entry.outcome,
-                "result": entry.text,
-                "length": entry.length,
-                **({"cost": entry.dollars} if entry.dollars else {}),
-                **({"replayed": entry.replayed} if entry.replayed else {}),
-            }
+            return _result_view(entry, log)
         case _:
             assert_never(entry)
+
+
+def _result_view(entry: ToolAnswered, log: RunLog) -> Json:
+    only_if_set = {
+        "denied": entry.outcome == "error" and log.state.was_denied(entry.step),
+        "cost": entry.dollars,
+        "unpriced": entry.is_unpriced,
+        "replayed": entry.replayed,
+    }
+    return {
+        "type": "tool.finished",
+        "tool": entry.tool,
+        "outcome": entry.outcome,
+        "result": entry.text,
+        "length": entry.length,
+        **{name: value for name, value in only_if_set.items() if value},
+    }
 
 
 def _text_view(answer: ModelAnswered) -> Json:

@@ -16,9 +16,9 @@ SETTLING_SECONDS = 5
 POLL_SECONDS = 0.1
 
 
-async def rate(runs: Runs, log: RunLog, score: float, comment: str | None) -> None:
-    """The latest rating takes the place of earlier ones."""
-    if len(log.state.ratings) >= MAX_RATINGS:
+async def rate(runs: Runs, log: RunLog, score: float | None, comment: str | None) -> None:
+    """The latest rating takes the place of earlier ones. One with no score withdraws them."""
+    if score is not None and len(log.state.ratings) >= MAX_RATINGS:
         raise Conflict(f"A run can be rated {MAX_RATINGS} times.", code="too_many_ratings")
     await log.append(Rated(score=score, comment=comment))
     await list_again(runs, log)

@@ -39,7 +39,7 @@ def apply_entry(state: RunState, entry: Entry) -> None:
     if isinstance(entry, Charged | Rated):
         _apply_beside_progress(state, entry)
     elif state.ended and isinstance(entry, Noted):
-        state.late += 1
+        state.late.append(entry)
         _keep(state, entry)
     else:
         _count_time(state, entry)
@@ -150,11 +150,11 @@ def _apply_result(state: RunState, entry: StepResult) -> None:
         state.messages_seen = max(state.messages_seen, entry.messages_seen)
         state.open_calls = len(entry.reply.message.tool_calls)
         state.is_writing_text = False
-        _add_cost(state, entry.step, entry.attempt, entry.dollars or 0)
+        _add_cost(state, entry.step, entry.attempt, entry.dollars or 0, entry.lacks_price)
     elif isinstance(entry, ToolAnswered):
         state.open_calls -= 1
         state.points += entry.points
-        _add_cost(state, entry.step, entry.attempt, entry.dollars)
+        _add_cost(state, entry.step, entry.attempt, entry.dollars, entry.is_unpriced)
 
 
 def _apply_to_pending(state: RunState, entry: Asked | Heartbeat | Answered) -> None:
@@ -179,22 +179,24 @@ def _apply_to_pending(state: RunState, entry: Asked | Heartbeat | Answered) -> N
 
 def _apply_beside_progress(state: RunState, entry: Charged | Rated) -> None:
     if state.ended:
-        state.late += 1
+        state.late.append(entry)
     else:
         state.tail += 1
     if isinstance(entry, Rated):
         state.ratings.append(entry)
-    elif _add_cost(state, entry.step, entry.attempt, entry.dollars):
+    elif state.is_news(entry):
+        _add_cost(state, entry.step, entry.attempt, entry.dollars, entry.is_unpriced)
         state.usage += entry.usage
 
 
-def _add_cost(state: RunState, step: str, attempt: int, total: float) -> bool:
+def _add_cost(state: RunState, step: str, attempt: int, total: float, is_unpriced: bool) -> None:
     """Each entry gives its attempt's total, so a repeated one adds nothing."""
     added = total - state.costs.get((step, attempt), 0)
     if added > 0:
         state.costs[step, attempt] = total
         state.dollars = round(state.dollars + added, 9)
-    return added > 0
+    if is_unpriced:
+        state.unpriced.add((step, attempt))
 
 
 def _open_branch(state: RunState, opened: BranchOpened) -> None:

@@ -236,7 +236,7 @@ class RunLog:
 
     @property
     def _stored_entries(self) -> int:
-        return self.state.tail + self.state.late
+        return self.state.tail + len(self.state.late)
 
     def _schema_named(self, name: str) -> LogSchema:
         if name not in self.kinds:

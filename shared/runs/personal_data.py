@@ -107,5 +107,5 @@ async def _events(log: RunLog) -> AsyncIterator[Json]:
     after = 0
     while page := await log.stored.read(after, PAGE_SIZE):
         for body in page:
-            yield event_view(log.schema.decode(body), log.schema)
+            yield event_view(log.schema.decode(body), log)
         after += len(page)

@@ -20,7 +20,13 @@ from shared.storage.sorted_index import key_of_cursor, page_of, sortable
 MOST_SCANNED = 2000  # Rows, for one page of a filtered list.
 UNFINISHED = ("queued", "running", "waiting", "returned")
 # An earlier release kept its views without these.
-LATER_FIELDS: Json = {"output_parsed": None, "version": None, "metadata": {}, "feedback": None}
+LATER_FIELDS: Json = {
+    "output_parsed": None,
+    "version": None,
+    "metadata": {},
+    "feedback": None,
+    "unpriced": False,
+}
 
 
 async def page_of_runs(

@@ -285,8 +285,7 @@ class Runs:
     async def charge(self, ref: RunRef, charged: Charged) -> None:
         """Add a cost that no result carries. A call can end after its run has."""
         log = self.log(ref)
-        known = (await log.refresh()).costs.get((charged.step, charged.attempt), 0)
-        if charged.dollars <= known or not await log.stored.exists():
+        if not ((await log.refresh()).is_news(charged) and await log.stored.exists()):
             return
         await log.append(charged)
         if log.state.ended:
@@ -304,17 +303,23 @@ class Runs:
             with counting(costs):
                 yield
         finally:
-            if costs.dollars:
-                step = f"{BETWEEN}{uuid4().hex[:12]}"
-                charged = Charged(step=step, attempt=1, dollars=costs.dollars, usage=costs.usage)
+            if costs.dollars or costs.has_unpriced:
+                charged = Charged(
+                    step=f"{BETWEEN}{uuid4().hex[:12]}",
+                    attempt=1,
+                    dollars=costs.dollars,
+                    is_unpriced=costs.has_unpriced,
+                    usage=costs.usage,
+                )
                 with suppress(Unavailable):  # The ledger has it.
                     await self.charge(log.ref, charged)
 
     async def charge_parent(self, log: RunLog) -> None:
         """With all that this run has cost so far. It may be repeated."""
         link = log.created.parent
-        if link and log.state.dollars:
-            charged = Charged(step=link.step, attempt=0, dollars=log.state.dollars)
+        dollars, is_unpriced = log.state.dollars, bool(log.state.unpriced)
+        if link and (dollars or is_unpriced):
+            charged = Charged(step=link.step, attempt=0, dollars=dollars, is_unpriced=is_unpriced)
             await self.charge(RunRef(log.ref.tenant, link.run), charged)
 
     async def release(self, log: RunLog) -> None:

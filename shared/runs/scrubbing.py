@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Any
 
 import orjson
@@ -13,12 +14,14 @@ from shared.config import Config
 from shared.core.errors import InvalidRequest
 from shared.core.json_text import valid_json
 from shared.core.patterns import replace_all
-from shared.llm.conversation import Citation, Part, Text, ToolCall
+from shared.llm.conversation import Citation, Part, Reasoning, Text, ToolCall
 from shared.runs.entries import (
+    Answered,
     Delta,
     Entry,
     ModelAnswered,
     Noted,
+    ReasoningPiece,
     StepClaimed,
     ToolAnswered,
     ToolProgressed,
@@ -54,11 +57,11 @@ def _masked(config: Config, text: str) -> str:
 
 
 async def shown_entries(
-    config: Config, log: RunLog, after: int = 0, *, with_unstored: bool = False
+    config: Config, log: RunLog, after: int = 0, until: float = inf, *, with_unstored: bool = False
 ) -> AsyncGenerator[list[Numbered], None]:
     """The log as its readers may see it. An approval still shows exactly what it would allow."""
     is_masked = config.security.secret_scrub_patterns and log.schema.is_scrubbed
-    async with aclosing(log.follow(after, with_unstored=with_unstored)) as pages:
+    async with aclosing(log.follow(after, until, with_unstored=with_unstored)) as pages:
         async for page in pages:
             yield [(number, _entry(config, entry)) for number, entry in page] if is_masked else page
 
@@ -66,10 +69,10 @@ async def shown_entries(
 def _entry(config: Config, entry: Entry) -> Entry:
     match entry:
         case StepClaimed(call=call) if call:
-            return replace(entry, call=_call(config, call))
+            return replace(entry, call=scrubbed_call(config, call))
         case Noted():
             return replace(entry, data=_value(config, entry.data))
-        case ToolAnswered():
+        case ToolAnswered() | Answered() | ReasoningPiece():
             return replace(entry, text=scrubbed(config, entry.text))
         case Delta(citations=citations) if citations:
             return replace(entry, citations=[_citation(config, each) for each in citations])
@@ -83,10 +86,10 @@ def _entry(config: Config, entry: Entry) -> Entry:
 
 def _part(config: Config, part: Part) -> Part:
     match part:
-        case Text():
+        case Text() | Reasoning():
             return replace(part, text=scrubbed(config, part.text))
         case ToolCall():
-            return _call(config, part)
+            return scrubbed_call(config, part)
         case Citation():
             return _citation(config, part)
     return part
@@ -99,7 +102,7 @@ def _citation(config: Config, citation: Citation) -> Citation:
     return Citation.of(source, citation.start, citation.end)
 
 
-def _call(config: Config, call: ToolCall) -> ToolCall:
+def scrubbed_call(config: Config, call: ToolCall) -> ToolCall:
     """Value by value, as a pattern could take a quotation mark with it."""
     arguments = valid_json(call.arguments)
     if arguments is None:

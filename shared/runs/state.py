@@ -9,6 +9,7 @@ from shared.runs.entries import (
     Answered,
     Asked,
     BranchOpened,
+    Charged,
     Created,
     Delayed,
     Ended,
@@ -65,7 +66,9 @@ class RunState:
     points: int = 0
     dollars: float = 0
     costs: dict[tuple[str, int], float] = field(default_factory=dict)  # By step and attempt.
-    late: int = 0  # Entries after its end. They are not in `tail`, so no stream shows them.
+    unpriced: set[tuple[str, int]] = field(default_factory=set)  # Attempts of unknown cost.
+    # Entries after its end. They are not in `tail`, so no stream shows them.
+    late: list[Entry] = field(default_factory=list)
     ratings: list[Rated] = field(default_factory=list)
     inbox: list[str] = field(default_factory=list)
     messages_seen: int = 0  # How many of those a model has been shown.
@@ -137,6 +140,24 @@ class RunState:
     def has_written(self) -> bool:
         results = (r for r in self.results.values() if isinstance(r, ToolAnswered))
         return self.is_writing or any(result.may_have_written for result in results)
+
+    @property
+    def rating(self) -> Rated | None:
+        """The latest, unless it was withdrawn."""
+        is_rated = self.ratings and self.ratings[-1].score is not None
+        return self.ratings[-1] if is_rated else None
+
+    def is_news(self, charged: Charged) -> bool:
+        """Each charge gives its attempt's total, so it may be repeated."""
+        attempt = charged.step, charged.attempt
+        is_newly_unpriced = charged.is_unpriced and attempt not in self.unpriced
+        return is_newly_unpriced or charged.dollars > self.costs.get(attempt, 0)
+
+    def was_denied(self, step: str) -> bool:
+        """Whether a person refused the step's own call, and not one of a child run's."""
+        refusals = (each for each in self.answers.values() if not (each.ok or each.timed_out))
+        refused = (self.asked[answer.id] for answer in refusals)
+        return any(a.step == step and a.kind == "approval" and not a.via for a in refused)
 
     def spent_by(self, now: float) -> float:
         is_stopped = self.is_paused or (self.holds_a_call and self.status == "waiting")

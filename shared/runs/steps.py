@@ -62,18 +62,24 @@ class Attempt:
 
     async def record_cost(self) -> None:
         """For an attempt that ends with no result to carry it."""
-        if self.unrecorded_dollars > 0:
-            is_counted = (self.step, self.number) in self.log.state.costs
-            usage = Usage() if is_counted else self.costs.usage
-            charged = Charged(
-                step=self.step, attempt=self.number, dollars=self.costs.dollars, usage=usage
-            )
+        state, own = self.log.state, (self.step, self.number)
+        is_counted = own in state.costs or own in state.unpriced
+        charged = Charged(
+            step=self.step,
+            attempt=self.number,
+            dollars=self.costs.dollars,
+            is_unpriced=self.costs.has_unpriced,
+            usage=Usage() if is_counted else self.costs.usage,
+        )
+        if state.is_news(charged):
             await self.runs.charge(self.log.ref, charged)
 
     async def record(self, result: StepResult, ending: Ended | None = None) -> None:
         """With `ending`, the same write ends the run, unless a message has come meanwhile."""
         if isinstance(result, ModelAnswered | ToolAnswered):
-            result = replace(result, dollars=self.costs.dollars)
+            result = replace(
+                result, dollars=self.costs.dollars, is_unpriced=self.costs.has_unpriced
+            )
         else:
             with suppress(Unavailable):  # It is tried again as the attempt ends.
                 await self.record_cost()

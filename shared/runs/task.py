@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from shared.llm.conversation import Json
+
 REPLAYS = "replays"
 
 
@@ -31,6 +33,10 @@ class RunTask:
         return Subject()
 
     def title(self) -> str | None:
+        return None
+
+    def shown_input(self) -> list[Json] | None:
+        """The messages that it was given, for all who may see the run."""
         return None
 
     def shows_reasoning(self) -> bool:

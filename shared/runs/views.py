@@ -34,23 +34,36 @@ def run_view(log: RunLog) -> Json:
         **subject_of(log.created),
         "version": subject.version,
         "metadata": subject.metadata,
-        "feedback": _feedback_view(state.ratings[-1]) if state.ratings else None,
+        "feedback": _feedback_view(state.rating) if state.rating else None,
         "title": log.created.task.title(),
         "parent": log.created.parent.run if log.created.parent else None,
         "created_at": log.created.at,
         "ended_at": ended.at if ended else None,
         **(ending_view(ended) if ended else dict.fromkeys(ENDING)),
-        "warnings": state.warnings + _unknown_outcomes(log),
-        "files": [
-            file | {"url": f"/v1/runs/{log.ref.id}/files/{quote(name, safe='')}"}
-            for name, file in files_of(log).items()
-        ],
-        "sources": sources_view(log),
+        **products_view(log),
         **log.schema.view(state),
         "pending": [pending_view(asked) for asked in state.pending.values()],
         **({"edits": edits} if (edits := _edits_of(log)) else {}),
         "usage": usage_view(state.usage),
         "cost": round(state.dollars, 9),
+        "unpriced": bool(state.unpriced),
+    }
+
+
+def products_view(log: RunLog) -> Json:
+    """What goes with its answer."""
+    # Derived, not logged, so that no crash can come between an outcome and its warning.
+    unknown = [
+        f"Outcome unknown: the call at step {step} may have taken effect."
+        for step in unknown_steps(log)
+    ]
+    return {
+        "warnings": log.state.warnings + unknown,
+        "files": [
+            file | {"url": f"/v1/runs/{log.ref.id}/files/{quote(name, safe='')}"}
+            for name, file in files_of(log).items()
+        ],
+        "sources": sources_view(log),
     }
 
 
@@ -94,12 +107,18 @@ def pending_view(asked: Asked) -> Json:
         "id": asked.id,
         "kind": asked.kind,
         "tool": asked.call.name,
-        "arguments": orjson.loads(asked.call.arguments or "{}"),
+        **_arguments_view(asked.call.arguments),
         "operator_only": asked.for_operator,
         "created_at": asked.at,
         "expires_at": asked.until,
         **form,
     } | {key: value for key, value in (("preview", asked.preview), ("via", asked.via)) if value}
+
+
+def _arguments_view(text: str) -> Json:
+    """Also as text, since JavaScript would round long numbers and put keys in another order."""
+    arguments = orjson.loads(text or "{}")
+    return {"arguments": arguments, "arguments_text": orjson.dumps(arguments).decode()}
 
 
 def edit_view(edit: Edit) -> Json:
@@ -135,8 +154,8 @@ def ending_view(ended: Ended) -> Json:
     }
 
 
-def _unknown_outcomes(log: RunLog) -> list[str]:
-    """Derived, not logged, so that no crash can come between an outcome and its warning."""
+def unknown_steps(log: RunLog) -> list[str]:
+    """Those whose calls may or may not have taken effect."""
     state = log.state
     steps = [
         s
@@ -149,7 +168,7 @@ def _unknown_outcomes(log: RunLog) -> list[str]:
             for step, claim in state.claims.items()
             if claim.once and (step, claim.attempt) != state.ended.attempt
         ]
-    return [f"Outcome unknown: the call at step {step} may have taken effect." for step in steps]
+    return steps
 
 
 def usage_view(usage: Usage) -> Json:

@@ -306,6 +306,8 @@ def run_probes(ids):
     yield Probe("GET /v1/runs/{run}/events", path=f"{session}/events")
     yield Probe("GET /v1/runs/{run}/files/{name}", path=f"{session}/files/{ids.file}")
     yield Probe("POST /v1/runs/{run}/feedback", {"score": 1, "comment": NOTE}, f"{run}/feedback")
+    yield Probe("DELETE /v1/runs/{run}/feedback", path=f"{run}/feedback")
+    yield Probe("GET /v1/runs/{run}/history", path=f"{session}/history")
     yield Probe("POST /v1/runs/{run}/messages", {"text": NOTE}, f"{run}/messages")
     door, beat = "POST /v1/runs/{run}/pending/{pending}", f"{ids.client_tool}/heartbeat"
     yield Probe(f"{door}/heartbeat", path=f"{run}/pending/{beat}", shows="")
@@ -340,6 +342,7 @@ def record_probes(ids):
         yield Probe(f"GET /v1/{kind}", intruder=200)
         yield Probe(f"GET /v1/{kind}/{{id}}", path=f"/v1/{kind}/{name}")
     yield Probe("GET /v1/threads", path=f"/v1/threads?own=true&q={MARKER}", intruder=200)
+    yield Probe("GET /v1/threads/{id}/turns", path="/v1/threads/mine/turns")
     yield Probe("GET /v1/threads/{id}/messages", path="/v1/threads/mine/messages")
     for kind, change in (("entities", {"name": "Other"}), ("schedules", {"enabled": False})):
         yield Probe(f"GET /v1/{kind}", intruder=200)

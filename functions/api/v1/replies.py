@@ -69,6 +69,8 @@ class PendingView(ReplyShape):
     kind: str
     tool: str
     arguments: Any
+    arguments_text: str
+    """The same as JSON text, for a reader whose parser would round long numbers."""
     operator_only: bool
     created_at: float
     expires_at: float | None
@@ -134,6 +136,9 @@ class RunView(ReplyShape):
     edits: list[EditView] | None = None
     usage: UsageView
     cost: float
+    """In dollars, of the calls whose price is known."""
+    unpriced: bool
+    """Whether it made a call with no known price, which `cost` leaves out."""
     session: Json | None = None
     replay_of: str | None = None
     replay: ReplayView | None = None
@@ -159,6 +164,10 @@ class StepView(ReplyShape):
 
 class StepList(ListShape):
     data: list[StepView]
+
+
+class EventList(ListShape):
+    data: list[Json]
 
 
 class ThreadView(ReplyShape):

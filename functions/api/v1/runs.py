@@ -6,7 +6,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import Annotated, Any, Required
 
-from fastapi import Depends, Header
+from fastapi import Depends, Header, Query
 from pydantic import Field, with_config
 from starlette.responses import Response
 from typing_extensions import TypedDict
@@ -29,7 +29,7 @@ from functions.api.http.responses import (
 )
 from functions.api.http.routing import ANY_ROUTES_QUERY, CurrentCall, GuardedRouter
 from functions.api.models.file_parts import insert_files
-from functions.api.v1.replies import RunList, RunView, StepList
+from functions.api.v1.replies import EventList, RunList, RunView, StepList
 from shared.agents.fields import AgentFields, read_fields
 from shared.agents.requests import AgentRequest
 from shared.core.errors import CortexError, InvalidRequest
@@ -47,6 +47,7 @@ from shared.runs.entries import Entry
 from shared.runs.events import event_view
 from shared.runs.feedback import rate
 from shared.runs.filters import FILTER_NAMES, Score
+from shared.runs.history import history_of
 from shared.runs.log import RunLog
 from shared.runs.queries import page_of_runs
 from shared.runs.scrubbing import shown_entries
@@ -181,6 +182,21 @@ async def follow_run(call: CurrentCall, log: NamedRun, last_id: LastEventId = ""
     return stream_of(call, log, last_id, partial(_written, log))
 
 
+@router.get("/v1/runs/{run}/history", response_model=EventList)
+@policy(allows_approvers=True)
+async def list_events(
+    call: CurrentCall,
+    log: NamedRun,
+    after: Annotated[int, Query(ge=0, description="An event's `id`.")] = 0,
+) -> Response:
+    """The run's events so far, each with its `id`, in one reply.
+
+    It leaves out heartbeats, and the pieces of a text that has since come whole. It adds the costs
+    and ratings that came after the run's end. To follow on, send the last `id` as `Last-Event-ID`.
+    """
+    return list_of(await history_of(call.services.config, log, after))
+
+
 @router.post("/v1/runs/{run}/messages", status_code=202, response_model=RunView)
 async def send_message(call: CurrentCall, log: NamedRun, body: NewMessage) -> Response:
     await call.services.agents.starter.send_message(log, body["text"])
@@ -194,6 +210,14 @@ async def rate_run(call: CurrentCall, log: NamedRun, body: Feedback) -> Response
     if guard := call.services.router.guardrails.of(log.created.caller):
         comment = guard.masked(comment)
     await rate(call.services.runs, log, body["score"], comment)
+    return JsonResponse(run_view(log))
+
+
+@router.delete("/v1/runs/{run}/feedback", response_model=RunView)
+async def withdraw_rating(call: CurrentCall, log: NamedRun) -> Response:
+    """The run counts as not rated again. Repeating this is harmless."""
+    if log.state.rating:
+        await rate(call.services.runs, log, None, None)
     return JsonResponse(run_view(log))
 
 
@@ -261,7 +285,7 @@ async def _events(
 
 
 async def _written(log: RunLog, page: Page) -> bytes:
-    views = ((number, event_view(entry, log.schema)) for number, entry in page)
+    views = ((number, event_view(entry, log)) for number, entry in page)
     return b"".join(sse_event(view, name=view["type"], number=n) for n, view in views)
 
 

@@ -24,7 +24,7 @@ export function url(path, query = {}) {
   return address.href;
 }
 
-/** The answer's JSON. With a `body` (JSON or FormData) the method is POST unless given. */
+/** The answer's JSON. With a `body` (a value, JSON text or FormData) the usual method is POST. */
 export async function api(path, options) {
   const response = await send(path, options);
   return response.status === 204 ? null : response.json();
@@ -77,7 +77,8 @@ export function sleep(milliseconds, signal) {
 
 async function send(path, { method, query, body, headers = {}, signal } = {}) {
   if (body !== undefined && !(body instanceof FormData)) {
-    [body, headers] = [JSON.stringify(body), { "content-type": "application/json", ...headers }];
+    if (typeof body !== "string") body = JSON.stringify(body);
+    headers = { "content-type": "application/json", ...headers };
   }
   method ??= body === undefined ? "GET" : "POST";
   let response;

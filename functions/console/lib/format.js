@@ -43,19 +43,16 @@ export function money(dollars) {
   return dollars < 0.0001 ? "<$0.0001" : `$${dollars.toFixed(4)}`;
 }
 
+/** Of a run or a call, whose `cost` leaves out what is `unpriced`. */
+export function costText({ cost, unpriced }) {
+  if (!unpriced) return money(cost);
+  return cost > 0 ? `${money(cost)} + no price` : "No price";
+}
+
 export function bytes(size) {
   if (size == null) return NONE;
   if (size < 1000) return `${size} B`;
   return size < 1e6 ? `${Math.round(size / 1e3)} KB` : `${(size / 1e6).toFixed(1)} MB`;
-}
-
-/** JSON, or text that may hold some, indented. */
-export function pretty(value) {
-  try {
-    return JSON.stringify(typeof value === "string" ? JSON.parse(value) : value, null, 2);
-  } catch {
-    return value;
-  }
 }
 
 /** What a replay or an evaluation changes. */

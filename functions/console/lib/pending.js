@@ -2,8 +2,8 @@
 
 import { api } from "./api.js";
 import { h } from "./dom.js";
+import { escaped, exactly, isJson, membersOf, pretty, visible } from "./exact.js";
 import { fieldsOf } from "./form.js";
-import { pretty } from "./format.js";
 import { icon } from "./icons.js";
 import { action, code } from "./parts.js";
 
@@ -17,7 +17,13 @@ export function pendingCard(run, pending, me) {
   if (pending.schema) return toolQuestion(pending, answer);
   if (pending.kind === "question") return question(pending, answer);
   const about = h("p.muted", "The program that started this run has to answer this call.");
-  return card("clock", "Waiting for a client", pending.tool, details(pending.arguments), about);
+  return card(
+    "clock",
+    "Waiting for a client",
+    pending.tool,
+    details(pending.arguments_text),
+    about,
+  );
 }
 
 /** A unified diff, coloured. */
@@ -26,7 +32,7 @@ export function diff(text) {
   const lines = text.replace(/\n$/, "").split("\n");
   const start = lines.findIndex((line) => line.startsWith("@@"));
   const rows = lines.map((line, n) =>
-    h("span", { class: n < start ? "place" : kinds[line[0]] }, `${line}\n`),
+    h("span", { class: n < start ? "place" : kinds[line[0]] }, visible(`${line}\n`)),
   );
   return h("pre.code.diff", { tabindex: 0 }, rows);
 }
@@ -36,20 +42,21 @@ function card(iconName, title, tool, ...children) {
   return h(".pending", { role: "group", "aria-label": title }, head, children);
 }
 
-function approval({ tool, arguments: given, preview, operator_only }, answer, me) {
+function approval({ tool, arguments_text: given, preview, operator_only }, answer, me) {
   const reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason" });
-  const button = (kind, label, body) => {
-    const onclick = action(() => answer({ ...body(), reason: reason.value }));
-    return h(`button.button${kind}`, { onclick }, label);
-  };
-  const deny = button("", "Deny", () => ({ approved: false }));
-  const approve = button(".primary", "Approve", () => ({ approved: true, arguments: edited() }));
+  const button = (kind, label, body) =>
+    h(`button.button${kind}`, { onclick: action(() => answer(body())) }, label);
+  const deny = button("", "Deny", () => ({ approved: false, reason: reason.value }));
+  const approve = button(".primary", "Approve", () => {
+    const why = JSON.stringify(reason.value);
+    return `{"approved": true, "reason": ${why}, "arguments": ${edited() ?? "null"}}`;
+  });
   const { editor, edited } = argumentsEditor(given, (isEdited) => {
     approve.textContent = isEdited ? "Approve as edited" : "Approve";
   });
   const shown = preview
     ? [
-        /^@@ /m.test(preview) ? diff(preview) : code(preview),
+        /^@@ /m.test(preview) ? diff(preview) : code(visible(preview)),
         h("details", h("summary", "Exact arguments"), details(given)),
       ]
     : details(given);
@@ -60,35 +67,22 @@ function approval({ tool, arguments: given, preview, operator_only }, answer, me
   return card("shield", "Approval needed", tool, shown, controls);
 }
 
-/** `edited()` gives the arguments as they were typed, or undefined if they were left alone. */
+/** `edited()` gives the arguments' text as it was typed, or undefined if it was left alone. */
 function argumentsEditor(given, changed) {
-  const proposed = JSON.stringify(given, null, 2);
+  const proposed = escaped(pretty(given));
   const rows = Math.min(proposed.split("\n").length + 1, MOST_ROWS);
-  let isEdited = false;
-  const oninput = () => {
-    isEdited = field.value !== proposed;
-    changed(isEdited);
-  };
+  const oninput = () => changed(field.value !== proposed);
   const field = h("textarea", { rows, spellcheck: "false", "aria-label": "Arguments", oninput });
   field.value = proposed;
-  const edited = () => {
-    if (!isEdited) return undefined;
-    try {
-      return JSON.parse(field.value, exactly);
-    } catch (error) {
-      throw new Error(`These arguments cannot be sent: ${error.message}`);
-    }
-  };
   const editor = h("details", h("summary", "Edit the arguments"), field);
-  return { editor: Object.keys(given).length > 0 && editor, edited };
-}
 
-/** JavaScript rounds a long number, which would then be another order's or account's. */
-function exactly(name, value) {
-  if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
-    throw new Error(`${name} is too long a number. Use \`cortex approvals approve\`.`);
+  function edited() {
+    if (field.value === proposed) return undefined;
+    if (field.value.trim().startsWith("{") && isJson(field.value)) return field.value;
+    throw new Error("These arguments cannot be sent: they are not a JSON object.");
   }
-  return value;
+
+  return { editor: given !== "{}" && editor, edited };
 }
 
 function question({ arguments: { question: text, options } }, answer) {
@@ -105,8 +99,10 @@ function question({ arguments: { question: text, options } }, answer) {
   const onsubmit = action(() => answer({ answer: field.value }));
   const form = h("form.row", { onsubmit }, field, h("button.button.primary", "Answer"));
   const offered = choices.length > 0 && h(".row", choices);
-  return card("question", "A question for you", null, h("p.verbatim", text), offered, form);
+  return card("question", "A question for you", null, asking(text), offered, form);
 }
+
+const asking = (text) => h("p.verbatim", { dir: "auto" }, visible(`${text ?? ""}`));
 
 function toolQuestion({ server, tool, schema, arguments: { question: text } }, answer) {
   const { rows, values } = fieldsOf(schema);
@@ -118,14 +114,23 @@ function toolQuestion({ server, tool, schema, arguments: { question: text } }, a
   );
   const onsubmit = action(() => answer({ answer: values() }));
   const form = h("form.pending-form", { onsubmit }, rows, buttons);
-  return card("question", `A question from ${server}`, tool, h("p.verbatim", text), form);
+  return card("question", `A question from ${server}`, tool, asking(text), form);
 }
 
 /** Every argument in full: what is approved must be what was shown. */
 function details(given) {
-  const rows = Object.entries(given).map(([name, value]) => {
-    const text = typeof value === "string" ? value : pretty(value);
-    return [h("dt", name), h("dd", text.includes("\n") ? code(text) : h("span.verbatim", text))];
-  });
+  const rows = membersOf(given).map(([name, json]) => [
+    h("dt", visible(name)),
+    h("dd", valueOf(json)),
+  ]);
   return rows.length ? h("dl.facts", rows) : h("p.muted", "It takes no arguments.");
+}
+
+/** A text goes without its quotation marks, unless it could then be taken for another value. */
+function valueOf(json) {
+  if (/^[{[]/.test(json)) return exactly(json);
+  const text = json.startsWith('"') ? JSON.parse(json) : null;
+  if (text?.includes("\n")) return code(visible(text));
+  const isPlain = text && text === text.trim() && !isJson(text);
+  return isPlain ? h("span.verbatim", visible(text)) : h("code.verbatim", visible(json));
 }

@@ -57,7 +57,7 @@ def test_a_call_waits_through_a_reload_until_it_is_approved_or_denied(
     for _ in ("as it happened", "as the thread keeps it"):
         expect(answers(page)).to_have_text(["I will charge it.", "Charged once."])
         expect(page.locator(".step:has([aria-label=Done])")).to_contain_text(wanted)
-        page.locator(".step:has([aria-label=Failed]) summary").click()
+        page.locator(".step:has([aria-label=Denied]) summary").click()
         expect(page.locator(".step[open]")).to_contain_text("Once is enough.")
         expect(card).to_have_count(0)
         page.reload()

@@ -94,7 +94,7 @@ def test_runs_are_filtered_and_cancelled_and_a_failure_says_why(tenant, provider
     page.get_by_role("button", name="Cancel run").click()
     page.get_by_role("button", name="Stop it").click()
     expect(page.locator(".run-head").get_by_role("status")).to_have_text("cancelled")
-    expect(page.locator(".timeline summary").last).to_contain_text("stopped")
+    expect(page.locator(".timeline summary").last).to_contain_text("cancelled")
     tenant.http.delete(f"/v1/runs/{run}").raise_for_status()
     page.reload()
     expect(page.get_by_text("There is no such run")).to_be_visible()

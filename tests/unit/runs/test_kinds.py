@@ -136,7 +136,7 @@ async def test_a_new_kind_is_driven_across_epochs_and_read_by_another_instance(s
 
     other = runs_on(store)
     read = await other.get(OPERATOR, log.ref.id)
-    events = [event_view(entry, read.schema) async for page in read.follow() for _, entry in page]
+    events = [event_view(entry, read) async for page in read.follow() for _, entry in page]
     (view,) = [view async for view in matching_runs(other, OPERATOR, {})]
     squares = sorted(event["value"] for event in events if event["type"] == "number.squared")
     assert (ended.output, read.state.epoch) == ("2470", 2)

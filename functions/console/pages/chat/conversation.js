@@ -1,24 +1,24 @@
-// A thread's turns. Each is a run: read from the thread once it has ended, and followed until then.
+// A thread's turns. Each is drawn from its events, whichever tab or client began it.
 
-import { api, runEvents } from "../../lib/api.js";
+import { api, sleep } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { action, failed, iconButton } from "../../lib/parts.js";
-import { replay, storedTurns } from "./stored.js";
-import { feedbackIn, thumbs } from "./thumbs.js";
 import { Turn } from "./turn.js";
 
 const TURNS_AT_ONCE = 20;
 const TITLE_CHARACTERS = 80;
 const NEAR_END_PIXELS = 40;
-const UNDER_WAY = ["queued", "running", "waiting", "returned"];
+const POLL_MS = 3000;
 
 /** Tells of `begun` (a new thread, with its title), `sent` and `state`. */
 export class Conversation extends EventTarget {
   #context;
   #isNew;
-  #live = null; // The turn that is under way.
+  #shown = []; // Its turns, oldest first.
   #unconfirmed = {};
-  #feedback = new Map();
+  #catchingUp = Promise.resolve();
+  #otherTabs = new BroadcastChannel("chat");
+  #toldState = "idle";
   #isAtEnd = true;
   #earlier = h(".earlier");
   #turns = h(".turns");
@@ -29,13 +29,18 @@ export class Conversation extends EventTarget {
     super();
     this.id = thread?.id ?? `chat-${randomName()}`;
     this.#isNew = !thread;
-    this.#context = context;
+    this.#context = {
+      ...context,
+      resend: ({ view: { request } }) => this.send(request.text, request.files),
+      rated: (turn) => this.#rated(turn),
+    };
     this.element = h(
       ".conversation",
       fill(this.#scroller, this.#earlier, this.#turns),
       this.#toEnd,
     );
     this.#stayAtEnd();
+    this.#keepUp(thread);
   }
 
   /** `idle`, `working` or `asking`. */
@@ -44,10 +49,14 @@ export class Conversation extends EventTarget {
     return this.#live.question ? "asking" : "working";
   }
 
-  async load() {
-    const { isOwn, signal } = this.#context;
-    if (isOwn) this.#feedback = await feedbackIn(this.id, signal);
-    return this.#showEarlier(storedTurns(this.id, signal));
+  /** The turn that is under way, if one is. */
+  get #live() {
+    const latest = this.#shown.at(-1);
+    return latest && !latest.view.ending ? latest : null;
+  }
+
+  load() {
+    return this.#catchUp();
   }
 
   /** While a run is under way, the text answers its question, or else joins it. */
@@ -80,68 +89,117 @@ export class Conversation extends EventTarget {
     const asked = JSON.stringify(body);
     if (this.#unconfirmed.asked !== asked) this.#unconfirmed = { asked, key: randomName() };
     const headers = { "idempotency-key": this.#unconfirmed.key };
-    const run = await api("/v1/runs", { body, headers });
+    await api("/v1/runs", { body, headers });
     this.#unconfirmed = {};
     this.#isNew = false;
     if (signal.aborted) return;
+    this.#otherTabs.postMessage({ thread: this.id });
     if (title) this.dispatchEvent(new CustomEvent("begun", { detail: title }));
     this.dispatchEvent(new Event("sent"));
-    const turn = this.#newTurn(run.id);
-    turn.user(text, files);
-    this.#turns.append(turn.element);
-    this.#follow(turn);
+    await this.#catchUp().catch(() => {}); // It has been sent, and the next look will show it.
   }
 
-  #newTurn(run) {
-    const { me, isOwn } = this.#context;
-    if (!isOwn) return new Turn(run, me);
-    const resend = (text, files) => this.send(text, files);
-    return new Turn(run, me, resend, thumbs(run, this.#feedback.get(run)));
+  #rated(turn) {
+    this.#otherTabs.postMessage({ thread: this.id, rated: turn.run });
+    return turn.refresh();
   }
 
-  async #showEarlier(stored) {
-    const { turns, hasMore } = await stored.next(TURNS_AT_ONCE);
-    const fromEnd = this.#scroller.scrollHeight - this.#scroller.scrollTop;
-    for (const messages of turns) {
-      const turn = this.#newTurn(messages[0].run);
-      const isUnderWay = UNDER_WAY.includes(messages.at(-1).outcome?.status);
-      // All but the request of a turn that is under way comes from its events.
-      replay(turn, isUnderWay ? messages.slice(0, 1) : messages);
-      this.#turns.prepend(turn.element);
-      if (isUnderWay) this.#follow(turn);
-      else turn.end(messages.at(-1).outcome ?? {});
-    }
-    const onclick = action(() => this.#showEarlier(stored));
-    fill(this.#earlier, hasMore && h("button.button.small", { onclick }, "Show earlier messages"));
-    this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEnd;
+  get #path() {
+    return `/v1/threads/${encodeURIComponent(this.id)}`;
   }
 
-  async #follow(turn) {
+  /** This browser's other tabs say when they add to the thread. Other clients must be looked for. */
+  async #keepUp(thread) {
     const { signal } = this.#context;
-    this.#setLive(turn);
-    try {
-      turn.apply([]);
-      for await (const events of runEvents(turn.run, { signal })) {
-        const before = this.state;
-        turn.apply(events);
-        if (this.state !== before) this.dispatchEvent(new Event("state"));
+    signal.addEventListener("abort", () => this.#otherTabs.close());
+    this.#otherTabs.onmessage = ({ data }) => {
+      if (data.thread !== this.id) return;
+      const rated = this.#shown.find((turn) => turn.run === data.rated);
+      (rated ? rated.refresh() : this.#catchUp()).catch(() => {});
+    };
+    let seen = thread?.updated_at;
+    while (!signal.aborted) {
+      try {
+        await sleep(POLL_MS, signal);
+        if (this.#isNew || document.hidden) continue;
+        const latest = await api(this.#path, { signal });
+        const isShown = latest.latest_run && latest.latest_run === this.#shown.at(-1)?.run;
+        if (isShown || latest.updated_at === seen) continue;
+        // A thread names its run a moment before that run can be read.
+        if (await this.#catchUp()) seen = latest.updated_at;
+      } catch (error) {
+        if (error.status === 404) return; // It was deleted. Other failures may pass.
       }
-    } catch (error) {
-      turn.end({});
-      if (!signal.aborted) turn.element.append(failed(error, () => location.reload()));
-      return;
-    } finally {
-      if (this.#live === turn) this.#setLive(null);
     }
-    // Sources, files and cost are in no event. Without them the answer still stands.
-    const path = `/v1/threads/${encodeURIComponent(this.id)}/messages`;
-    const query = { order: "desc", limit: 1 };
-    const last = (await api(path, { query, signal }).catch(() => null))?.data[0];
-    if (last?.run === turn.run) turn.end(last.outcome);
   }
 
-  #setLive(turn) {
-    this.#live = turn;
+  /** One at a time, so that no turn is added twice. Resolves to whether it found a new one. */
+  #catchUp() {
+    const next = () => this.#showLatest();
+    this.#catchingUp = this.#catchingUp.then(next, next);
+    return this.#catchingUp;
+  }
+
+  async #showLatest() {
+    const last = this.#shown.at(-1);
+    if (last) {
+      const [newest, previous] = (await this.#page(2)).data;
+      if (newest?.number === last.number) return false;
+      if (previous?.number === last.number && !previous.replaced) {
+        this.#show([...this.#shown, this.#turnFor(newest)]);
+        return true;
+      }
+    }
+    // More than one is new, or the new one has taken the place of others.
+    const page = await this.#page(TURNS_AT_ONCE);
+    this.#show(page.data.map((turn) => this.#turnFor(turn)).reverse());
+    this.#offerEarlier(page.has_more);
+    return page.data.length > 0;
+  }
+
+  #page(limit, after) {
+    return api(`${this.#path}/turns`, { query: { limit, after }, signal: this.#context.signal });
+  }
+
+  #offerEarlier(hasMore) {
+    const onclick = action(async () => {
+      const page = await this.#page(TURNS_AT_ONCE, this.#shown[0].number);
+      const fromEnd = this.#scroller.scrollHeight - this.#scroller.scrollTop;
+      this.#show([...page.data.map((turn) => this.#turnFor(turn)).reverse(), ...this.#shown]);
+      this.#offerEarlier(page.has_more);
+      this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEnd;
+    });
+    fill(this.#earlier, hasMore && h("button.button.small", { onclick }, "Show earlier messages"));
+  }
+
+  #turnFor(listed) {
+    const known = this.#shown.find((turn) => turn.number === listed.number);
+    if (known) return known;
+    const turn = new Turn(listed, this.#context);
+    turn
+      .follow(() => this.#tellState())
+      .catch((error) => {
+        if (error.name !== "AbortError")
+          turn.element.append(failed(error, () => location.reload()));
+      });
+    return turn;
+  }
+
+  /** Those that stay are not moved, so they keep the keyboard's focus and what is selected. */
+  #show(turns) {
+    for (const turn of this.#shown) if (!turns.includes(turn)) turn.element.remove();
+    let next = null;
+    for (const { element } of turns.toReversed()) {
+      if (!element.parentNode) this.#turns.insertBefore(element, next);
+      next = element;
+    }
+    this.#shown = turns;
+    this.#tellState();
+  }
+
+  #tellState() {
+    if (this.state === this.#toldState) return;
+    this.#toldState = this.state;
     this.dispatchEvent(new Event("state"));
   }
 

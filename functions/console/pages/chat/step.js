@@ -1,69 +1,51 @@
 // A line for a tool call or a planned task, which opens to show what went in and came out.
 
 import { fill, h } from "../../lib/dom.js";
-import { pretty } from "../../lib/format.js";
+import { isJson, membersOf } from "../../lib/exact.js";
 import { icon } from "../../lib/icons.js";
-import { code } from "../../lib/parts.js";
+import { badgesOf, factsOf, gist } from "../../lib/run/facts.js";
 
-const GIST_CHARACTERS = 200;
 const LOOKS = {
   queued: ["clock", "Not started"],
   running: [null, "Running"],
-  done: ["check", "Done"],
+  retrying: [null, "Running"],
+  ok: ["check", "Done"],
+  completed: ["check", "Done"],
   failed: ["alert", "Failed"],
-  stopped: ["close", "Stopped"],
+  timed_out: ["clock", "Timed out"],
+  denied: ["shield", "Denied"],
+  unknown: ["question", "Outcome unknown"],
+  skipped: ["close", "Skipped"],
+  cancelled: ["close", "Cancelled"],
 };
 
-export class Step {
-  #facts = { state: "queued", name: "" };
-  #summary = h("summary");
-  #body = h(".stack");
-  element = h("details.step", { ontoggle: () => this.#showBody() }, this.#summary, this.#body);
+export function stepPart(item) {
+  const summary = h("summary");
+  const body = h("div");
+  const showBody = () => fill(body, element.open && factsOf(item));
+  const element = h("details.step", { ontoggle: showBody }, summary, body);
 
-  /** Any of `name`, `state`, `given` (arguments, as JSON), `result` and `isTask`. */
-  update(facts) {
-    const { name, state, given, isTask } = Object.assign(this.#facts, facts);
-    const [iconName, label] = LOOKS[state];
-    const mark = h(
-      "span.mark",
-      { role: "img", "aria-label": label },
-      iconName ? icon(iconName) : h("span.spinner"),
-    );
-    const gist = h("span.clipped.muted", isTask ? "Task" : gistOf(given));
-    this.element.dataset.state = state;
+  function draw() {
+    const [iconName, label] = LOOKS[item.status];
+    const mark = iconName ? icon(iconName) : h("span.spinner");
+    element.dataset.status = item.status;
     fill(
-      this.#summary,
-      mark,
-      h("span.name.clipped", name.replace("__", " · ")),
-      gist,
+      summary,
+      h("span.mark", { role: "img", "aria-label": label }, mark),
+      h("span.name.clipped", item.name.replace("__", " · ")),
+      h("span.clipped.muted", item.kind === "task" ? "Task" : gist(firstText(item.given))),
+      !["queued", "running"].includes(item.status) && badgesOf(item),
       icon("chevron"),
     );
-    this.#showBody();
+    showBody();
   }
 
-  /** Its run has ended. */
-  abandon() {
-    if (["queued", "running"].includes(this.#facts.state)) this.update({ state: "stopped" });
-  }
-
-  #showBody() {
-    if (!this.element.open) return;
-    const { given, result } = this.#facts;
-    const part = (title, text) => text && h("div", h("p.muted", title), code(pretty(text)));
-    fill(
-      this.#body,
-      part("Arguments", given),
-      part("Result", result) || h("p.muted", "No result."),
-    );
-  }
+  return { element, draw };
 }
 
 /** The first argument that is text usually says what a call is about. */
-function gistOf(given) {
-  try {
-    const texts = Object.values(JSON.parse(given)).filter((value) => typeof value === "string");
-    return texts[0]?.slice(0, GIST_CHARACTERS);
-  } catch {
-    return null;
-  }
+function firstText(given) {
+  if (!given?.startsWith("{") || !isJson(given)) return null;
+  const [, value] = membersOf(given).find(([, json]) => json.startsWith('"')) ?? [];
+  return value && JSON.parse(value);
 }

@@ -1,181 +1,164 @@
 // One request and all that answered it: text, tool calls, tasks and what waits for a person.
 
-import { fill, h } from "../../lib/dom.js";
-import { progressText } from "../../lib/format.js";
-import { Markdown } from "../../lib/markdown/index.js";
-import { refill } from "../../lib/parts.js";
+import { fill, h, styles } from "../../lib/dom.js";
+import { visible } from "../../lib/exact.js";
+import { costText } from "../../lib/format.js";
+import { icon } from "../../lib/icons.js";
+import { action, badge, copyButton } from "../../lib/parts.js";
 import { pendingCard } from "../../lib/pending.js";
-import { fileList, outcomeParts } from "./outcome.js";
-import { Step } from "./step.js";
+import { eventsSince, laterEvents } from "../../lib/run/follow.js";
+import { fileList, noticesOf } from "../../lib/run/outcome.js";
+import { sourceList } from "../../lib/run/sources.js";
+import { thumbs } from "../../lib/run/thumbs.js";
+import { isOpen, RunView } from "../../lib/run/view.js";
+import { saidPart } from "./said.js";
+import { stepPart } from "./step.js";
 
-const STATES = { ok: "done", completed: "done", skipped: "stopped", cancelled: "stopped" };
-// Drawing then takes at most a fifth of the time, however long one block has grown.
-const REST_PER_DRAW = 4;
+await styles(import.meta.resolve("./turn.css"));
 
 export class Turn {
-  #me;
-  #resend;
+  view = new RunView();
+  #context;
   #thumbs;
-  #request;
-  #texts = []; // Each finished text.
-  #arriving = null; // The text that is arriving: `{step, markdown, undrawn}`.
-  #drawing = null;
-  #steps = new Map();
-  #cards = new Map();
-  #activity = "Working…";
-  #hasEnded = false;
+  #drawn = new Map(); // By item: its `element`, and `draw()` for when it has changed.
   #parts = h(".parts");
   #status = h(".status", { role: "status" });
   #outcome = h(".outcome");
+  #cost = h("span.cost");
+  element = h("article.turn", this.#parts, this.#status, this.#outcome);
 
-  constructor(run, me, resend, thumbs) {
-    this.run = run;
-    this.#me = me;
-    this.#resend = resend;
-    this.#thumbs = thumbs;
-    this.element = h("article.turn", this.#parts, this.#status, this.#outcome);
+  /**
+   * The first is one of `GET /v1/threads/{id}/turns`. `context` has `me`, `signal` and `isOwn`,
+   * and is told to `resend(turn)`, and that a turn was `rated(turn)`.
+   */
+  constructor({ number, run, message_id: messageId, events }, context) {
+    Object.assign(this, { number, run, messageId });
+    this.#context = context;
+    if (run && context.isOwn) this.#thumbs = thumbs(run, this.view, () => context.rated(this));
+    this.take(events);
   }
 
-  /** The id of a question that waits for the person, if one does. */
+  /** The id of a question that waits for the person's words, if one does. */
   get question() {
-    return [...this.#cards.values()].find(({ kind }) => kind === "question")?.id;
+    const pending = this.view.openWaits.map((wait) => wait.pending);
+    return pending.find(({ kind, schema }) => kind === "question" && !schema)?.id;
   }
 
-  user(text, files = []) {
-    this.#request ??= [text, files];
-    this.#parts.append(h(".request", h("p.verbatim", { dir: "auto" }, text), fileList(files)));
-  }
-
-  /** A whole text. It takes the place of the one that was arriving, if any was. */
-  addText(text) {
-    const markdown = this.#arriving?.markdown ?? new Markdown();
-    if (!this.#arriving && text) this.#parts.append(markdown.element);
-    this.#arriving = null;
-    if (markdown.finish(text).text) this.#texts.push(text);
-  }
-
-  step(key) {
-    if (!this.#steps.has(key)) {
-      if (!this.#parts.lastChild?.matches(".steps")) this.#parts.append(h(".steps"));
-      this.#parts.lastChild.append(this.#steps.set(key, new Step()).get(key).element);
+  /** Until its run has ended and is paid for. `changed` is called after each batch of events. */
+  async follow(changed) {
+    if (!this.run) return;
+    for await (const events of laterEvents(this.run, this.view, this.#context.signal)) {
+      this.take(events);
+      changed();
     }
-    return this.#steps.get(key);
   }
 
-  apply(events) {
-    for (const event of events) this.#applyOne(event);
-    if (this.#hasEnded) return;
-    const isWaiting = this.#cards.size > 0;
-    const working = this.#arriving ? "Answering…" : this.#activity;
+  /** For a rating, which no stream tells of. */
+  async refresh() {
+    this.take(await eventsSince(this.run, this.view, this.#context.signal));
+  }
+
+  take(events) {
+    for (const item of this.view.take(events)) this.#draw(item);
+    if (!this.view.ending) return this.#drawStatus();
+    if (!this.#outcome.firstChild) this.#drawEnding();
+    // These two may change after the end.
+    this.#thumbs?.show();
+    this.#cost.hidden = !(this.view.cost > 0 || this.view.unpriced);
+    this.#cost.textContent = costText(this.view);
+  }
+
+  #draw(item) {
+    const make = partMakerFor(item);
+    let part = this.#drawn.get(item);
+    if (part?.make !== make) {
+      part?.element.remove();
+      this.#drawn.delete(item);
+      if (!make) return;
+      part = { make, ...make(item, this.run, this.#context.me) };
+      this.#parts.insertBefore(part.element, this.#elementAfter(item));
+      this.#drawn.set(item, part);
+    }
+    part?.draw?.();
+  }
+
+  #elementAfter(item) {
+    const { items } = this.view;
+    const next = items.slice(items.lastIndexOf(item) + 1).find((each) => this.#drawn.has(each));
+    return next ? this.#drawn.get(next).element : null;
+  }
+
+  #drawStatus() {
+    const isWaiting = this.view.openWaits.length > 0;
+    const saying = this.view.items.findLast((item) => item.isAnswer && isOpen(item));
+    const working = saying?.text ? "Answering…" : this.view.activity;
     const words = isWaiting ? "Waiting for an answer." : working;
     if (this.#status.textContent === words) return;
     // A card or moving text speaks for itself, except to a screen reader.
-    this.#status.classList.toggle("unseen", isWaiting || Boolean(this.#arriving));
+    this.#status.classList.toggle("unseen", isWaiting || Boolean(saying?.text));
     fill(this.#status, h("span.spinner"), words);
   }
 
-  /** It may be called again, with more. */
-  end(outcome) {
-    if (this.#arriving) this.addText(this.#arriving.markdown.text + this.#arriving.undrawn);
-    // A planned agent's answer comes whole, if it was scored first.
-    if (outcome.output && outcome.output.trim() !== this.#texts.at(-1)?.trim())
-      this.addText(outcome.output);
-    for (const { card } of this.#cards.values()) card.remove();
-    for (const step of this.#steps.values()) step.abandon();
-    this.#hasEnded = true;
+  #drawEnding() {
+    const { ending, answers, request } = this.view;
+    const { isOwn, resend } = this.#context;
     this.#status.classList.add("unseen");
     if (this.#status.textContent) fill(this.#status, "The run has ended.");
-    const again = this.#resend && (() => this.#resend(...this.#request));
-    refill(this.#outcome, outcomeParts(this.run, outcome, this.#texts, again, this.#thumbs));
+    const again = { onclick: action(() => resend(this)) };
+    fill(
+      this.#outcome,
+      fileList(ending.files),
+      sourceList(ending.sources, ending.output ?? answers.at(-1)),
+      noticesOf(ending, isOwn && request && h("button.button.small.retry", again, "Try again")),
+      h(
+        ".row.turn-foot",
+        answers.length > 0 && copyButton("Copy answer", () => answers.join("\n\n")),
+        this.#thumbs?.element,
+        ending.status === "cancelled" && badge("Stopped"),
+        this.run && h("a", { href: `#/runs/${this.run}` }, "View run"),
+        this.#cost,
+      ),
+    );
   }
+}
 
-  #applyOne(event) {
-    const { type, step } = event;
-    switch (type) {
-      case "text.delta":
-        return this.#addDelta(step, event.text);
-      case "model.started":
-      case "model.restarted":
-        this.#activity = "Working…";
-        if (this.#arriving?.step !== step) return;
-        this.#arriving.markdown.element.remove();
-        this.#arriving = null;
-        return;
-      case "model.finished":
-        // The other branches of a planned agent talk among themselves.
-        if (step.startsWith("main/") || this.#arriving?.step === step)
-          this.addText(event.text ?? "");
-        return;
-      case "step.deferred":
-        this.#activity = `Trying again shortly. ${event.error}`;
-        return;
-      case "tool.delayed":
-        this.#activity = event.message;
-        return;
-      case "tool.progress":
-        this.#activity = progressText(event);
-        return;
-      case "tool.started":
-      case "tool.restarted":
-        this.#activity = "Working…";
-        return this.step(step).update({
-          name: event.tool,
-          given: event.arguments,
-          state: "running",
-        });
-      case "tool.finished": {
-        const state = STATES[event.outcome] ?? "failed";
-        return this.step(step).update({ name: event.tool, result: event.result, state });
-      }
-      case "plan.made":
-        return event.tasks.forEach(({ id, name }) =>
-          this.step(`task ${id}`).update({ name, isTask: true }),
-        );
-      case "task.started":
-        return this.step(`task ${event.task}`).update({ name: event.name, state: "running" });
-      case "task.finished": {
-        const result = event.error?.message ?? event.error ?? event.output;
-        return this.step(`task ${event.task}`).update({
-          result,
-          state: STATES[event.status] ?? "failed",
-        });
-      }
-      case "pending.created": {
-        const card = pendingCard(this.run, event.pending, this.#me);
-        this.#cards.set(event.pending.id, { ...event.pending, card });
-        return this.#parts.append(card);
-      }
-      case "pending.answered":
-        this.#cards.get(event.pending_id)?.card.remove();
-        return this.#cards.delete(event.pending_id);
-      case "message.received":
-        return this.user(event.text);
-      case "run.completed":
-      case "run.failed":
-      case "run.cancelled":
-        return this.end({ ...event, status: type.replace("run.", "") });
-    }
+/** Undefined for an item that a chat does not show. */
+function partMakerFor(item) {
+  switch (item.kind) {
+    case "message":
+      return item.role === "user" ? requestPart : saidPart;
+    case "model":
+    case "output":
+      return item.isAnswer && (item.text || item.reasoning) ? saidPart : undefined;
+    case "tool":
+      return item.waits.some(isAgentsQuestion) ? undefined : stepPart;
+    case "task":
+      return stepPart;
+    case "wait":
+      if (isOpen(item)) return cardPart;
+      return item.pending.kind === "question" ? questionPart : undefined;
   }
+}
 
-  #addDelta(step, text) {
-    if (!this.#arriving) {
-      this.#arriving = { step, markdown: new Markdown(), undrawn: "" };
-      this.#parts.append(this.#arriving.markdown.element);
-    }
-    this.#arriving.undrawn += text;
-    this.#drawing ??= requestAnimationFrame(() => this.#draw());
-  }
+/** Its call has nothing to show but the question and the answer. */
+function isAgentsQuestion({ pending }) {
+  return pending.kind === "question" && !pending.schema && !pending.via;
+}
 
-  #draw() {
-    const arriving = this.#arriving;
-    const began = performance.now();
-    if (!arriving?.undrawn) {
-      this.#drawing = null;
-      return;
-    }
-    arriving.markdown.append(arriving.undrawn);
-    arriving.undrawn = "";
-    const rest = (performance.now() - began) * REST_PER_DRAW;
-    setTimeout(() => requestAnimationFrame(() => this.#draw()), rest);
-  }
+function requestPart({ text, files }) {
+  const words = text && h("p.verbatim", { dir: "auto" }, text);
+  return { element: h(".request", words, fileList(files)) };
+}
+
+function cardPart({ pending }, run, me) {
+  return { element: pendingCard(run, pending, me) };
+}
+
+function questionPart({ pending, status, answer }) {
+  const question = h("p.verbatim", { dir: "auto" }, visible(`${pending.arguments.question ?? ""}`));
+  const reply =
+    status === "answered"
+      ? requestPart({ text: answer, files: [] }).element
+      : h("div", badge(status === "cancelled" ? "not answered" : status));
+  return { element: h(".exchange", h(".question", icon("question"), question), reply) };
 }

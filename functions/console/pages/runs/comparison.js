@@ -1,22 +1,25 @@
 // Two runs side by side: what each was sent, the tools that it called, and its answer.
 
-import { api, runEvents } from "../../lib/api.js";
-import { align, outline } from "../../lib/changes.js";
+import { api, backOff } from "../../lib/api.js";
+import { align } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
+import { exactly, isJson, membersOf, pretty, visible } from "../../lib/exact.js";
 import { section } from "../../lib/figures.js";
-import { changeText, count, duration, money } from "../../lib/format.js";
+import { changeText, costText, count, duration, money } from "../../lib/format.js";
 import { action, backLink, badge, code, confirm, notice, refill } from "../../lib/parts.js";
-import { pathOf } from "./head.js";
+import { laterEvents, pathOf } from "../../lib/run/follow.js";
+import { answerOf } from "../../lib/run/outcome.js";
+import { RunView } from "../../lib/run/view.js";
 import { titleOf } from "./list.js";
 import { requestChanges } from "./prompts.js";
-import { answerOf, runAfter } from "./run.js";
-import { Steps } from "./steps.js";
+
+const CHANGE_NOTHING = ["text.delta", "reasoning.delta", "step.alive", "pending.alive"];
 
 export async function comparisonPage(main, id, { args: [, , otherId], query, signal }) {
   const runs = await Promise.all([id, otherId].map((each) => api(pathOf(each), { signal })));
   const evaluation = query.get("evaluation");
   const names = evaluation ? ["Baseline", "Candidate"] : ["Original", "Replay"];
-  const sides = runs.map((run, n) => ({ run, name: names[n], steps: new Steps() }));
+  const sides = runs.map((run, n) => ({ run, name: names[n], view: new RunView() }));
   const back = evaluation
     ? backLink(`#/evaluations/${encodeURIComponent(evaluation)}`, "Evaluation")
     : backLink(`#/runs/${id}/replay`, "Replays");
@@ -40,10 +43,10 @@ export async function comparisonPage(main, id, { args: [, , otherId], query, sig
   }
 
   async function keepUp(side) {
-    for await (const events of runEvents(side.run.id, { signal })) {
+    for await (const events of laterEvents(side.run.id, side.view, signal)) {
       const run = await runAfter(events, side.run, signal);
       const hasChanged = run !== side.run || run.ended_at;
-      for (const event of events) side.steps.take(event);
+      side.view.take(events);
       side.run = run;
       if (hasChanged) draw();
     }
@@ -52,6 +55,19 @@ export async function comparisonPage(main, id, { args: [, , otherId], query, sig
   draw();
   await Promise.all(sides.map(keepUp));
   fill(sent, await firstRequests(...runs, signal));
+}
+
+/** The run as these events leave it. A restart of the server ends neither it nor the page. */
+async function runAfter(events, run, signal) {
+  if (run.ended_at || events.every((event) => CHANGE_NOTHING.includes(event.type))) return run;
+  for (let failures = 0; ; failures++) {
+    try {
+      return await api(pathOf(run.id), { signal });
+    } catch (error) {
+      if (error.status !== 0 && !(error.status >= 500)) throw error;
+    }
+    await backOff(failures, signal);
+  }
 }
 
 function verdictOf(sides) {
@@ -97,8 +113,8 @@ function pair(sides, contents) {
   return h(".pair", sides.map(cell));
 }
 
-function summaryOf({ run, name, steps }) {
-  const answers = [...steps.lines.values()].filter((line) => line.usage);
+function summaryOf({ run, name, view }) {
+  const answers = view.ofKind("model").filter((line) => line.usage);
   const models = new Set(answers.map((line) => line.name).filter(Boolean));
   const seconds = answers.reduce((sum, { from, to }) => sum + to - from, 0);
   const facts = {
@@ -106,7 +122,7 @@ function summaryOf({ run, name, steps }) {
     Version: run.version ?? "–",
     "Model time": duration(seconds),
     Tokens: count(run.usage.total_tokens),
-    Cost: money(run.cost),
+    Cost: costText(view),
   };
   const link = h("a", { href: `#/runs/${run.id}`, "data-key": name }, name);
   return h(
@@ -121,7 +137,7 @@ function summaryOf({ run, name, steps }) {
 
 function endingOf({ run: { output, output_parsed: parsed, error, ended_at: endedAt } }) {
   const none = h("p.muted", endedAt ? "No answer." : "Working…");
-  const answer = output ? answerOf(output, parsed) : none;
+  const answer = output ? answerOf(output, parsed != null) : none;
   return h(".card.stack", error && notice("bad", error.message), answer);
 }
 
@@ -145,13 +161,14 @@ function callRows(sides) {
   );
 }
 
-function callsOf({ run, steps }) {
-  return [...steps.lines.values()].flatMap((line) =>
+function callsOf({ run, view }) {
+  const results = new Map(view.ofKind("tool").map(({ step, result }) => [step, result]));
+  return view.ofKind("model").flatMap((line) =>
     (line.calls ?? []).map(({ tool, arguments: text }, n) => {
       const step = `${line.step}/${n}`;
       const given = argumentsText(text);
       const divergence = run.replay?.divergences.find((each) => each.step === step);
-      const result = steps.lines.get(step)?.text;
+      const result = results.get(step);
       return { tool, given, key: `${tool} ${given}`, result, divergence };
     }),
   );
@@ -159,15 +176,10 @@ function callsOf({ run, steps }) {
 
 /** In one order and without the note to the user, as neither makes it another call. */
 function argumentsText(text) {
-  // A long number is kept as it was written, as JavaScript would round it.
-  const exactly = (_, value, { source }) => (Math.abs(value) >= 2 ** 53 ? source : value);
-  try {
-    const given = Object.entries(JSON.parse(text, exactly));
-    const named = given.filter(([name]) => name !== "userMessage");
-    return named.length ? outline(Object.fromEntries(named.sort(byName))) : "";
-  } catch {
-    return text;
-  }
+  if (!text.trim().startsWith("{") || !isJson(text)) return text;
+  const named = membersOf(text).filter(([name]) => name !== "userMessage");
+  const lines = named.sort(byName).map(([name, json]) => `${name}: ${pretty(json)}`);
+  return lines.join("\n");
 }
 
 const byName = ([one], [other]) => one.localeCompare(other);
@@ -185,8 +197,8 @@ function callCard(call, isLeftOut) {
       mark && badge(mark, "warn"),
       isLeftOut && badge("not repeated", "warn"),
     ),
-    given && code(given),
-    result && h("details.more", h("summary", "Result"), code(result)),
+    given && code(visible(given)),
+    result && h("details.more", h("summary", "Result"), exactly(result)),
   );
 }
 

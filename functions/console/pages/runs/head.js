@@ -4,11 +4,10 @@ import { api, download } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { tabs } from "../../lib/figures.js";
 import { action, backLink, badge, dialog, notice, time, toast } from "../../lib/parts.js";
+import { pathOf } from "../../lib/run/follow.js";
 import { listAddress, titleOf } from "./list.js";
 
 const TABS = { "": "Overview", prompts: "Prompts" };
-
-export const pathOf = (id) => `/v1/runs/${encodeURIComponent(id)}`;
 
 /** Only these keys may read prompts and replay. */
 const isBackend = (me) => ["operator", "service"].includes(me.role);

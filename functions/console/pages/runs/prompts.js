@@ -3,10 +3,10 @@
 import { api } from "../../lib/api.js";
 import { changedLines, outline } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
-import { pretty } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { action, badge, code, copyButton, empty, load, notice } from "../../lib/parts.js";
-import { pathOf, runHead } from "./head.js";
+import { pathOf } from "../../lib/run/follow.js";
+import { runHead } from "./head.js";
 
 const PAGE_SIZE = 10; // Each call repeats the whole conversation.
 // Where the providers' protocols keep each part of a request.
@@ -76,7 +76,7 @@ function details({ request, exact, endpoint, protocol, recalled }, before) {
   if (!request) return h("p.muted", "This request was not kept.");
   const about = [endpoint && `Sent to ${endpoint}`, `${protocol} protocol`];
   if (recalled.length) about.push(`memories recalled: ${recalled.length}`);
-  const json = pretty(request);
+  const json = JSON.stringify(request, null, 2);
   const parts = partsOf(request).map(([name, words]) => [h("dt", name), h("dd", code(words))]);
   const whole = h("dl.facts.request-parts", parts);
   const folded = (title, content) => h("details.more", h("summary", title), content);

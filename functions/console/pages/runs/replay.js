@@ -3,9 +3,10 @@
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { section } from "../../lib/figures.js";
-import { changeText, count, money } from "../../lib/format.js";
+import { changeText, costText, count } from "../../lib/format.js";
 import { action, badge, notice, table, time } from "../../lib/parts.js";
-import { pathOf, runHead } from "./head.js";
+import { pathOf } from "../../lib/run/follow.js";
+import { runHead } from "./head.js";
 
 const MOST_REPLAYS = 50;
 const ABOUT =
@@ -83,7 +84,7 @@ function replayTable(replays) {
       wide: true,
     },
     { title: "Started", cell: (run) => time(run.created_at), numeric: true, wide: true },
-    { title: "Cost", cell: (run) => money(run.cost), numeric: true, wide: true },
+    { title: "Cost", cell: costText, numeric: true, wide: true },
   ];
   return h(".linked-rows", table("Replays", columns, replays));
 }

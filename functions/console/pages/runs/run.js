@@ -1,146 +1,149 @@
-// One run. Its events draw the timeline, and say when to read the rest of it again.
+// One run, drawn from its events.
 
-import { api, backOff, runEvents, url } from "../../lib/api.js";
+import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { figures, section } from "../../lib/figures.js";
-import { bytes, count, duration, money } from "../../lib/format.js";
+import { costText, count, duration } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
-import { Markdown } from "../../lib/markdown/index.js";
-import { action, code, confirm, notice, refill, time } from "../../lib/parts.js";
+import { action, confirm, copyButton, time } from "../../lib/parts.js";
 import { pendingCard } from "../../lib/pending.js";
-import { pathOf, runHead } from "./head.js";
+import { eventsSince, laterEvents, pathOf } from "../../lib/run/follow.js";
+import { answerOf, fileList, noticesOf } from "../../lib/run/outcome.js";
+import { sourceList } from "../../lib/run/sources.js";
+import { thumbs } from "../../lib/run/thumbs.js";
+import { isOpen, RunView } from "../../lib/run/view.js";
+import { runHead } from "./head.js";
 import { scoreBadge } from "./list.js";
 import { taskGraph } from "./tasks.js";
 import { timeline } from "./timeline.js";
 
 const TICK_MS = 1000;
-const ROUNDING = 1e-8;
-const CHANGE_NOTHING = ["text.delta", "step.alive", "pending.alive"];
+const ROLES = { user: "User", assistant: "Assistant" };
 
 export async function runPage(main, id, { signal, me }) {
-  const path = pathOf(id);
-  const batches = runEvents(id, { signal });
+  const view = new RunView();
   // Together, so that the server reads a long log once for both.
-  let [run, first] = await Promise.all([api(path, { signal }), batches.next()]);
+  const [run, first] = await Promise.all([
+    api(pathOf(id), { signal }),
+    eventsSince(id, view, signal),
+  ]);
   if (run.evaluation) return location.replace(`#/evaluations/${run.id}`);
 
   const steps = timeline(run);
   const graph = taskGraph();
   const numbers = h("div");
   const asks = h(".stack");
+  const request = h("div");
   const outcome = h(".stack.roomy");
   const cards = new Map();
+  const rated = async () => take(await eventsSince(run.id, view, signal));
+  const feedback = feedbackPart(view, me.role === "approver" ? null : thumbs(run.id, view, rated));
   const cancel = h("button.button", { onclick: action(stop) }, icon("stop"), "Cancel run");
   const head = runHead(run, "", me, cancel);
-  const parts = [numbers, asks, outcome, graph.element, section("Timeline", steps.element)];
-  fill(main, h(".page.run", head.elements, parts));
+  const parts = [numbers, asks, request, outcome, feedback.element, metadataOf(run), graph.element];
+  fill(main, h(".page.run", head.elements, parts, section("Timeline", steps.element)));
 
   async function stop() {
     const consequence = "What it is doing stops now. What it has done stays done.";
     if (await confirm("Cancel this run?", consequence, "Stop it")) {
-      await api(`${path}/cancel`, { method: "POST" });
+      await api(`${pathOf(id)}/cancel`, { method: "POST" });
     }
   }
 
-  function show() {
-    head.update(run);
-    cancel.hidden = Boolean(run.ended_at) || me.role === "approver";
+  function take(events) {
+    const hadEnded = Boolean(view.ending);
+    const changed = view.take(events);
+    steps.show(changed);
+    for (const item of changed) if (item.kind === "wait") showWait(item);
+    graph.show(view.ofKind("task").map((task) => ({ ...task })));
+    head.update({ status: view.status, ended_at: view.ending?.at });
+    cancel.hidden = Boolean(view.ending) || me.role === "approver";
+    if (view.ending && !hadEnded) fill(outcome, outcomeOf(view));
+    feedback.draw();
     tick();
-    refill(outcome, outcomeOf(run), labelsOf(run));
-    graph.show(run.session?.tasks ?? []);
-    // A card is kept while it is open, as someone may be typing in it.
-    for (const [id, card] of cards) if (!run.pending.some((p) => p.id === id)) card.remove();
-    for (const pending of run.pending.filter((p) => !cards.has(p.id))) {
-      const via = pending.via && h("p.small.muted", `Asked by ${pending.via.join(" → ")}`);
-      cards.set(pending.id, asks.appendChild(h(".stack", via, pendingCard(run.id, pending, me))));
-    }
+  }
+
+  /** A card is kept while it is open, as someone may be typing in it. */
+  function showWait(wait) {
+    if (!isOpen(wait)) return cards.get(wait)?.remove();
+    const { pending } = wait;
+    const via = pending.via && h("p.small.muted", `Asked by ${pending.via.join(" → ")}`);
+    cards.set(wait, asks.appendChild(h(".stack", via, pendingCard(run.id, pending, me))));
   }
 
   function tick() {
-    const now = run.ended_at ?? Date.now() / 1000;
-    const Time = duration(Math.max(0, now - run.created_at));
-    const Cost = money(run.cost);
-    const Tokens = count(run.usage.total_tokens);
-    fill(numbers, figures({ Time, Cost, Tokens, Steps: count(steps.count()) }));
+    const now = view.ending?.at ?? Date.now() / 1000;
+    const shown = {
+      Time: duration(Math.max(0, now - run.created_at)),
+      Cost: costText(view),
+      Tokens: count(view.tokens),
+      Steps: count(view.ofKind("model", "tool").length),
+    };
+    fill(numbers, figures(shown));
     steps.reach(now);
   }
 
-  async function take(events) {
-    steps.add(events);
-    const before = run;
-    run = await runAfter(events, run, signal);
-    if (run === before) tick();
-    else show();
-  }
-
-  show();
-  const clock = setInterval(() => run.ended_at || tick(), TICK_MS);
+  take(first);
+  fill(request, requestOf(view));
+  const clock = setInterval(() => view.ending || tick(), TICK_MS);
   try {
-    await take(first.value);
-    for await (const events of batches) await take(events);
-    if (run.cost - steps.cost() > ROUNDING) {
-      steps.settle((await persistently(() => api(`${path}/steps`, { signal }), signal)).data);
-    }
+    for await (const events of laterEvents(run.id, view, signal)) take(events);
   } finally {
     clearInterval(clock);
   }
 }
 
-/** The run as these events leave it. It is the same object if they change nothing. */
-export async function runAfter(events, run, signal) {
-  if (run.ended_at || events.every((event) => CHANGE_NOTHING.includes(event.type))) return run;
-  return persistently(() => api(pathOf(run.id), { signal }), signal);
+/** A long text scrolls, so the keyboard must be able to reach it. */
+function textCard(title, text, ...children) {
+  const scrolls = { tabindex: 0, role: "group", "aria-label": title };
+  const copy = copyButton(`Copy the ${title.toLowerCase()}`, () => text);
+  const heading = h(".row.between", h("h2", title), copy);
+  return h("section.stack", heading, h(".card.stack.run-text", scrolls, children));
 }
 
-/** A restart of the server must not end the page, as it does not end the run. */
-async function persistently(read, signal) {
-  for (let failures = 0; ; failures++) {
-    try {
-      return await read();
-    } catch (error) {
-      if (error.status !== 0 && !(error.status >= 500)) throw error;
-    }
-    await backOff(failures, signal);
-  }
+function requestOf(view) {
+  const messages = view.items.filter((item) => item.isInput);
+  if (!messages.length) return null;
+  const shown = messages.map(({ role, text, files }) => [
+    messages.length > 1 && h("p.small.muted", ROLES[role]),
+    text && h("p.verbatim", { dir: "auto" }, text),
+    fileList(files),
+  ]);
+  return textCard("Request", messages.map(({ text }) => text).join("\n\n"), shown);
 }
 
-/** A typed result is data, which Markdown would change. */
-export function answerOf(output, parsed) {
-  return parsed == null ? new Markdown().finish(output).element : code(output);
-}
-
-function outcomeOf({ error, warnings, finish_reason, output, output_parsed: parsed, files }) {
-  const links = files.map((file) =>
-    h(
-      "a.button",
-      { href: url(file.url), download: file.name, "data-key": file.url },
-      icon("file"),
-      h("span.clipped", file.name),
-      h("span.small.muted", bytes(file.bytes)),
-    ),
-  );
-  const scrolls = { tabindex: 0, role: "group", "aria-label": "Answer" };
+function outcomeOf({ ending, answers }) {
+  const { output_parsed: parsed, files, sources } = ending;
+  const answer = ending.output ?? answers.at(-1);
+  const cited = sourceList(sources, answer);
   return [
-    error && notice("bad", error.message),
-    warnings.map((warning) => notice("warn", warning)),
-    finish_reason === "length" && notice("warn", "The answer was cut short at its token limit."),
-    output && section("Answer", h(".card.run-answer", scrolls, answerOf(output, parsed))),
-    links.length > 0 && section("Files", h(".row", links)),
+    noticesOf(ending),
+    answer && textCard("Answer", answer, answerOf(answer, parsed != null)),
+    cited && section("Sources", cited),
+    files.length > 0 && section("Files", fileList(files)),
   ];
 }
 
-function labelsOf({ feedback, metadata }) {
+function feedbackPart(view, rating) {
+  const score = h(".row");
+  const comment = h("p.verbatim", { dir: "auto" });
+  const element = section("Feedback", h(".row.small.muted", rating?.element, score), comment);
+
+  function draw() {
+    const { feedback, ending } = view;
+    rating?.show();
+    element.hidden = !feedback && !(rating && ending);
+    fill(score, feedback && [scoreBadge(feedback), time(feedback.created_at)]);
+    fill(comment, feedback?.comment).hidden = !feedback?.comment;
+  }
+
+  return { element, draw };
+}
+
+function metadataOf({ metadata }) {
   const labels = Object.entries(metadata).map(([key, value]) => {
     const href = `#/runs?${new URLSearchParams({ [`metadata.${key}`]: value })}`;
     return [h("dt", key), h("dd", value !== "" && h("a.verbatim", { href }, String(value)))];
   });
-  return [
-    feedback &&
-      section(
-        "Feedback",
-        h(".row.small.muted", scoreBadge(feedback), time(feedback.created_at)),
-        feedback.comment && h("p.verbatim", { dir: "auto" }, feedback.comment),
-      ),
-    labels.length > 0 && section("Metadata", h("dl.facts", labels)),
-  ];
+  return labels.length > 0 && section("Metadata", h("dl.facts", labels));
 }

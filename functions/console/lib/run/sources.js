@@ -1,7 +1,7 @@
 // The passages that an answer cites. Each opens, beside the words that it supports.
 
-import { externalLink, h, safeUrl } from "../../lib/dom.js";
-import { dialog } from "../../lib/parts.js";
+import { externalLink, h, safeUrl } from "../dom.js";
+import { dialog } from "../parts.js";
 
 export function sourceList(sources, output = "") {
   const cards = sources
@@ -31,7 +31,9 @@ function placeOf({ heading, page }) {
 
 function showPassage(source, output) {
   const characters = [...output]; // Spans count code points.
-  const claims = (source.spans ?? []).map(({ start, end }) => characters.slice(start, end).join(""));
+  const claims = (source.spans ?? []).map(({ start, end }) =>
+    characters.slice(start, end).join(""),
+  );
   const shown = dialog(
     source.title || "Source",
     placeOf(source) && h("p.muted", placeOf(source)),
