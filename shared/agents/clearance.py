@@ -28,9 +28,20 @@ from shared.tools.tool import NotReady, Tool, ToolContext, ToolFailed, ToolOutpu
 
 LONG_NUMBER = re.compile(r"\d{19}")  # Beyond 64 bits it would be rounded.
 SLOWEST_POLL_SECONDS = 3
-CLIENT_SECONDS, FEWEST_CLIENT_SECONDS, MOST_CLIENT_SECONDS = 300, 10, 900
+CLIENT_SECONDS = 300
+"""Limit: Seconds that a client has to answer a call of its tool, unless the definition has a
+`timeout`. The call then fails.
+"""
+FEWEST_CLIENT_SECONDS = 10
+MOST_CLIENT_SECONDS = 900
+"""Limit: Seconds that a client's tool can be given by its `timeout`. A longer one is cut to
+this.
+"""
 DENIED = "The call was denied, and was not made."
-CALLER_SECONDS = 3600  # After that, its results begin a new run.
+CALLER_SECONDS = 3600
+"""Limit: Seconds that a run waits for the results of an OpenAI or Anthropic client's own tools. It
+then completes. Later results begin a new run, or get 409 `run_ended` on a thread or after a write.
+"""
 
 
 class NotAsApproved(ToolFailed):

@@ -22,6 +22,9 @@ from shared.storage.log import Log
 from shared.storage.store import Store
 
 REMEMBERED_TURNS = PAGE_SIZE
+"""Limit: Turns of a thread that its model is given, as far as they fit. Earlier ones are
+left out.
+"""
 FEWEST_READ = 20  # Turns, so that a long stretch of replaced ones takes few reads.
 CLAIM_SECONDS = 30  # A run is created just after its claim. One that is not by now never will be.
 ERASED = "[erased]"

@@ -12,6 +12,7 @@ from shared.runs.log import RunLog
 from shared.runs.runs import Runs
 
 MAX_RATINGS = 100
+"""Limit: Times that one run is rated. Another rating gets a 409."""
 SETTLING_SECONDS = 5
 POLL_SECONDS = 0.1
 

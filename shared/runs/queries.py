@@ -17,7 +17,10 @@ from shared.runs.views import run_view
 from shared.storage.collection import Stored
 from shared.storage.sorted_index import key_of_cursor, page_of, sortable
 
-MOST_SCANNED = 2000  # Rows, for one page of a filtered list.
+MOST_SCANNED = 2000
+"""Limit: Runs that one page of a filtered list looks at. The page then ends, and may be empty and
+still have more.
+"""
 UNFINISHED = ("queued", "running", "waiting", "returned")
 # An earlier release kept its views without these.
 LATER_FIELDS: Json = {

@@ -21,6 +21,9 @@ logger = logging.getLogger("cortex.runs")
 # A mark is written before its run. One that is still alone after this long has none coming.
 ORPHAN_SECONDS = 3600
 MAX_FRUITLESS_EPOCHS = 50
+"""Limit: Times that one step is interrupted by a crash. Its run then fails, since it may be the
+cause.
+"""
 TIMER_GRACE_SECONDS = 1  # For a waiting run's own timer to act first.
 PARENT_SECONDS = 1200  # It has nothing to log while its children work, and they wake it.
 

@@ -68,20 +68,37 @@ FILTERS = [{"name": name, "in": "query", "schema": {"type": "string"}} for name 
 @with_config(CLOSED)
 class NewRun(AgentFields, total=False):
     input: Required[NonEmpty | list[Any]]
+    """Text, or messages as Chat Completions has them."""
     entity: str | None
+    """The agent. By default it is the thread's last one, or else the default agent."""
     model: str | None
+    """A model to use in place of the agent's."""
     output: dict[str, Any] | None
+    """A JSON Schema that the answer must fit, in place of the agent's."""
     response_format: ResponseFormat | None
+    """The same as `output`, in Chat Completions' form."""
 
 
 @with_config(CLOSED)
 class PendingAnswer(TypedDict, total=False):
     approved: bool
+    """Whether the call may be made. False also declines a question."""
     reason: str | None
+    """Kept with the answer. A denial's reason goes to the model."""
     arguments: dict[str, Any] | None
+    """All the arguments to make the call with, in place of the model's. Wrong ones are a 400, and
+    the call stays pending. The calls of a thread chat or a voice session cannot be edited.
+    """
     result: Any
+    """The result of a client's tool. A `screenshot` of `{base64, mimeType}` in it is shown to the
+    model.
+    """
     answer: NonEmpty | dict[str, Any]
+    """The answer to a question, which must fit its `schema`. Plain text answers a form with one
+    field.
+    """
     success: bool
+    """False if the client's tool failed."""
 
 
 @with_config(CLOSED)
@@ -92,6 +109,7 @@ class NewMessage(TypedDict):
 @with_config(CLOSED)
 class Feedback(TypedDict, total=False):
     score: Required[Score]
+    """From 0, the worst, to 1."""
     comment: Annotated[str, Field(max_length=4000)] | None
 
 
@@ -109,6 +127,11 @@ NamedRun = Annotated[RunLog, Depends(_visible_run)]
     openapi_extra={"parameters": [IDEMPOTENCY_KEY]},
 )
 async def create_run(call: CurrentCall, body: NewRun) -> Response:
+    """Start a run of an agent, and reply at once.
+
+    With an `Idempotency-Key` header, a repeated request returns the first one's run. The same key
+    with another body is a 409. Each user, or each key that names none, has their own such keys.
+    """
     fields = dict(body)
     if metadata := (await call.whole_json()).get("metadata"):  # Even if it only names the user.
         fields["metadata"] = metadata
@@ -148,7 +171,12 @@ def _output_of(body: NewRun) -> JsonOutput | None:
 async def list_runs(
     call: CurrentCall, limit: PageSize = USUAL_PAGE, after: str | None = None
 ) -> Response:
-    """`metadata.KEY=VALUE` filters too. Replays are listed only by `replay_of`, their source."""
+    """List runs, newest first.
+
+    `metadata.KEY=VALUE` filters by a label, and several must all match. `created_after` and
+    `created_before` take Unix seconds, or ISO 8601 in UTC unless it has a zone. `min_score` and
+    `max_score` find runs by their feedback. Replays are listed only by `replay_of`, their source.
+    """
     query = call.request.query_params
     names = query.keys() - {"limit", "after", *ANY_ROUTES_QUERY}
     given = {name: query[name] for name in names if query[name] or name not in FILTER_NAMES}
@@ -161,11 +189,13 @@ async def list_runs(
 @router.get("/v1/runs/{run}", response_model=RunView)
 @policy(allows_approvers=True)
 async def get_run(log: NamedRun) -> Response:
+    """Get a run. A GraphQL request's id works in place of the run's."""
     return JsonResponse(run_view(log))
 
 
 @router.delete("/v1/runs/{run}", response_model=Deleted)
 async def delete_run(call: CurrentCall, log: NamedRun) -> Response:
+    """Cancel a run, and delete it with its child runs, its media jobs and its replays."""
     await deletion.delete_with_replays(call.services.runs, log)
     return deleted("run", log.ref.id)
 
@@ -173,12 +203,19 @@ async def delete_run(call: CurrentCall, log: NamedRun) -> Response:
 @router.get("/v1/runs/{run}/steps", response_model=StepList)
 @policy(allows_approvers=True)
 async def list_steps(log: NamedRun) -> Response:
+    """List a run's model calls and tool calls, each with its outcome, cost and time."""
     return list_of(await step_views(log))
 
 
 @router.get("/v1/runs/{run}/events", **replies_with("text/event-stream"))
 @policy(allows_approvers=True)
 async def follow_run(call: CurrentCall, log: NamedRun, last_id: LastEventId = "") -> Response:
+    """Follow a run as server-sent events, until it ends.
+
+    Events are numbered from 1 without gaps. Send `Last-Event-ID` to resume, on any instance. When
+    nothing is left, the reply is 204. On the Function app a stream ends after 200 seconds, so
+    reconnect unless the last event ended the run.
+    """
     return stream_of(call, log, last_id, partial(_written, log))
 
 
@@ -199,13 +236,14 @@ async def list_events(
 
 @router.post("/v1/runs/{run}/messages", status_code=202, response_model=RunView)
 async def send_message(call: CurrentCall, log: NamedRun, body: NewMessage) -> Response:
+    """Tell a run something, which its model sees in the next round. An ended run gives 409."""
     await call.services.agents.starter.send_message(log, body["text"])
     return JsonResponse(run_view(log), 202)
 
 
 @router.post("/v1/runs/{run}/feedback", response_model=RunView)
 async def rate_run(call: CurrentCall, log: NamedRun, body: Feedback) -> Response:
-    """It takes the place of any earlier feedback."""
+    """Rate a run. This takes the place of any earlier feedback."""
     comment = body.get("comment") or None
     if guard := call.services.router.guardrails.of(log.created.caller):
         comment = guard.masked(comment)
@@ -224,6 +262,10 @@ async def withdraw_rating(call: CurrentCall, log: NamedRun) -> Response:
 @router.post("/v1/runs/{run}/cancel", response_model=RunView)
 @policy(only_stops=True)
 async def cancel_run(call: CurrentCall, log: NamedRun) -> Response:
+    """Stop a run, with the calls that are under way. Its `output` keeps what was said.
+
+    Repeating this is harmless.
+    """
     await ask_to_cancel(call.services.runs, log)
     return JsonResponse(run_view(log))
 
@@ -233,7 +275,10 @@ async def cancel_run(call: CurrentCall, log: NamedRun) -> Response:
 async def answer_pending(
     call: CurrentCall, log: NamedRun, pending: str, body: PendingAnswer
 ) -> Response:
-    """Send one of `approved`, `result` and `answer`. An approval may bring other `arguments`."""
+    """Answer something that a run waits for, with one of `approved`, `result` and `answer`.
+
+    The first answer stands. Repeating it is harmless, and a different or late one is a 409.
+    """
     if body.get("approved") is not False:
         call.check_rate()
     if len(body.keys() & {"approved", "result", "answer"}) != 1:
@@ -253,6 +298,10 @@ async def answer_pending(
 
 @router.post("/v1/runs/{run}/pending/{pending}/heartbeat", status_code=204)
 async def keep_pending_alive(call: CurrentCall, log: NamedRun, pending: str) -> Response:
+    """Say that the client is still running its tool.
+
+    After the first heartbeat, the call fails if none comes for `client_heartbeat_seconds`.
+    """
     await call.services.agents.pending.heartbeat(log, pending)
     return Response(status_code=204)
 

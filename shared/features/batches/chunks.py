@@ -23,6 +23,7 @@ from shared.runs.log import RunLog
 from shared.runs.steps import Attempt
 
 LINES_AT_ONCE = 16
+"""Limit: Model calls that one batch makes at once. The other lines wait."""
 LOOK_SECONDS = 0.5  # How often progress is stored.
 GRACE_SECONDS = 5  # For the calls in flight when a batch stops, which are paid for anyway.
 
