@@ -49,13 +49,27 @@ def _json_or_file(value: Any) -> Any:
 
 
 class ProviderConfig(Section):
+    """By the name of [a provider](environment.md), what it takes to call its models. Usually its
+    variables set these.
+    """
+
     api_key: HeaderValue | None = None
+    """The provider's key."""
     base_url: HttpUrl | None = None
+    """An address in place of the provider's own, such as a proxy's. Azure needs one."""
     region: str | None = None
+    """For Vertex and Bedrock."""
     access_key_id: str | None = None
+    """For Bedrock, with `secret_access_key`, in place of `api_key`."""
     secret_access_key: str | None = None
+    """For Bedrock."""
     session_token: str | None = None
+    """For Bedrock, if the access key is a temporary one."""
     credentials: Annotated[dict[str, Any] | None, BeforeValidator(_json_or_file)] = None
+    """As JSON, or as the path of a file. For Vertex it is a service account's key. For Azure it has
+    a service principal's `tenant_id`, `client_id` and `client_secret`, and without it the machine's
+    identity is used.
+    """
 
 
 @cache

@@ -25,17 +25,46 @@ TenantName = Annotated[str, Field(pattern=TENANT_PATTERN)]
 
 
 class IssuerConfig(Section):
+    """A token is one user of one tenant, with the rights of a browser token. One issuer may be
+    listed several times, with different audiences. List each Entra directory as an issuer of its
+    own. A token that is expired, wrongly signed or meant for another audience gets 401. One that
+    lacks a scope or names no tenant gets 403.
+    """
+
     issuer: SecureUrl
+    """The token's `iss`. Its keys are found through `/.well-known/openid-configuration`."""
     audience: Annotated[CommaList, Field(min_length=1)]
+    """The token's `aud` must hold one of these. An MCP client asks for a token for
+    `<public_url>/mcp`, so add that if the issuer writes it as the audience.
+    """
     jwks_url: SecureUrl | None = None
+    """The address of the issuer's keys, if it has no such document."""
     scopes: CommaList = []
+    """Each must be in the token's `scope`, `scp` or `roles`, whole or as its part after the last
+    slash.
+    """
     user_claim: str | None = None
+    """The claim that names the user. If this is not set, it is `oid` for Entra and otherwise `sub`.
+    """
     user_prefix: str = ""
+    """Goes before the user's name. Two issuers that share a tenant need different prefixes, unless
+    both are Entra directories. If a name means the same person at each, state the same prefix for
+    both, even an empty one.
+    """
     tenant: TenantName = DEFAULT_TENANT
+    """The tenant of these users."""
     tenant_claim: str | None = None
+    """A claim that names the tenant, in place of `tenant`."""
     tenants: dict[str, TenantName] = {}
+    """From that claim's values to tenants. Without it the value is the tenant, and `default` is
+    refused.
+    """
     entities: CommaList | None = None
+    """The agents that these users may reach, or `*` for all. The first is their default. If this is
+    not set, it is the config's default agent.
+    """
     memory: bool = True
+    """Whether these users may reach their own memory at `/mcp` and `/api`."""
 
     @property
     def known_tenants(self) -> set[str]:

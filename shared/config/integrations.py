@@ -50,5 +50,13 @@ class GoogleConfig(Section):
 
 
 class SupabaseConfig(Section):
+    """Lets every user of a Supabase project sign in with their access token. Cortex asks Supabase
+    whose token it is, and trusts the answer for five seconds. They are users of the tenant
+    `default`, and reach only thread chat's agent, their own runs and threads, and their Google
+    account.
+    """
+
     url: HttpUrl | None = None
+    """The project's address."""
     anon_key: HeaderValue | None = None
+    """The project's public key."""

@@ -81,55 +81,140 @@ MEDIA_PROTOCOLS: dict[str, tuple[Kind, ...]] = {
 
 class EndpointConfig(Section):
     name: str | None = None
+    """What the endpoint is called in logs, in `/v1/endpoints` and in `x-cortex-endpoint`."""
     url: HttpUrl | None = None
+    """The full address of the provider's route. For Gemini, Veo and Claude on Vertex it is the
+    model's address, without a method such as `:generateContent`. Embeddings on Vertex keep their
+    `:predict` or `:embedContent`. For Bedrock it is the service's address or a model's. For images
+    it is that of `/images/generations`, and for Replicate the one that creates a prediction.
+    """
     responses_url: HttpUrl | None = None
+    """For a Chat model that also speaks Responses. It serves Responses clients, and calls that
+    reason about tools, which newer OpenAI models refuse on Chat.
+    """
     headers: dict[str, HeaderValue] = {}
+    """Sent with every call, such as the one that carries the key."""
     auth: Literal["entra", "google", "aws"] | None = None
+    """Credentials that are fetched or computed. This is implied for Azure, Vertex and Bedrock when
+    the endpoint has no key.
+    """
     params: dict[str, Any] = {}
+    """Defaults for the provider's request body. A null removes its field. `model` is the provider's
+    name for the model, and `api-version` goes in the query.
+    """
     requests_per_second: PositiveFloat | None = None
-    profile: ModelProfile = ModelProfile()  # Overrides what Cortex knows of the model.
+    """Spaces calls evenly, on each instance. Tenants take turns at the queue."""
+    profile: ModelProfile = ModelProfile()
+    """Overrides what Cortex knows of the model. Each request is adapted to the profile, and
+    `x-cortex-dropped` names what changed.
+    """
 
 
 class RestStreaming(Section):
+    """Options for all of the model's calls, and for its GraphQL field."""
+
     input_parameters: dict[str, Any] = {}
+    """More arguments for the model's GraphQL field, with their defaults."""
     timeout: PositiveFloat | None = None
+    """In place of `timeout_seconds`."""
     enable_duplicate_requests: bool | None = None
+    """In place of the top-level setting of this name."""
     gemini_safety_settings: list[dict[str, Any]] = []
+    """Sent to Gemini as `safetySettings`."""
 
 
 class GateConfig(Section):
-    """Models whose gates have one name share it."""
+    """Limits the calls that each instance gives the model at once. The rest wait."""
 
     limit: PositiveInt
+    """The most calls at once."""
     adaptive: bool = True
+    """Halves the limit after throttling, a passing error, an empty answer or a very slow first
+    token. After a series of clean calls it rises by one, up to `limit`.
+    """
     name: str | None = None
+    """Models whose gates have the same name share one gate."""
 
 
 class ModelConfig(EndpointConfig):
-    """Its own endpoint fields are the defaults of its endpoints."""
+    """Models that you [add by hand](../operate/providers.md), by the name that callers use. A
+    model's own endpoint keys, such as `url` and `headers`, are the defaults of its `endpoints`.
+    """
 
     type: str
+    """The provider's protocol. For Chat Completions it is `OPENAI-CHAT`, or `OPENAI-REASONING` to
+    send `max_completion_tokens`. Other conversations are `OPENAI-RESPONSES`, `OPENAI-COMPLETION`,
+    `OPENAI-REALTIME`, `CLAUDE-ANTHROPIC`, `CLAUDE-4-VERTEX`, `GEMINI-CHAT`, `BEDROCK`,
+    `OLLAMA-CHAT` and `OLLAMA-COMPLETION`. Embeddings are `OPENAI-EMBEDDINGS`, `VERTEX-EMBEDDINGS`,
+    `GEMINI-EMBEDDINGS` and `OLLAMA-EMBEDDINGS`. Media are `OPENAI-IMAGE`, `OPENAI-TTS`,
+    `OPENAI-WHISPER`, `GEMINI-2.5-IMAGE`, `GEMINI-3-IMAGE`, `GEMINI-TTS`, `GEMINI-MUSIC`,
+    `VEO-VIDEO` and `REPLICATE-API`. `CORTEX-LOCAL`, `CORTEX-EMBEDDINGS` and `CUSTOM` need no `url`.
+    A wrong type's error lists further names for these.
+    """
     function: str | None = None
+    """For the type `CUSTOM`, the dotted path of an async generator, whose module may be beside the
+    config file. It takes `messages`, `system` and `config`, which is the rest of a Chat request
+    with the model's `params`. It yields text, or Chat deltas with `tool_calls`, `usage` or
+    `finish_reason`. A package can instead name the function in the entry point group
+    `cortex.providers`, and that name is then a `type`.
+    """
     vendor: str | None = None
+    """The provider whose dialect and prices apply, if the address does not show it."""
     endpoints: list[EndpointConfig] = []
+    """The places that serve this model. The healthy ones with the soonest first token take turns.
+    """
     public_name: str | None = Field(None, validation_alias="emulateOpenAIChatModel")
+    """Another name for the model, which `/v1/models` lists. `*` takes every unknown name."""
     completion_name: str | None = Field(None, validation_alias="emulateOpenAICompletionModel")
+    """A further name, meant for clients of `/v1/completions`."""
     supports_streaming: bool = True
+    """If false, the provider is asked for a plain answer, which is then streamed."""
     supports_vision: bool = True
+    """If false, images and files are refused."""
     betas: list[str] | None = None
+    """Prefixes of the Anthropic beta flags that it takes. Other flags are dropped."""
     max_token_length: PositiveInt | None = None
+    """Its context window in tokens, which agents and pathways fit their prompts into. `/v1/models`
+    shows it as `context_length`, and Ollama is asked for it.
+    """
     max_return_tokens: PositiveInt | None = None
+    """A ceiling on the tokens of every answer. Claude needs one, and without it gets 8,192 beyond
+    its thinking.
+    """
     timeout_seconds: PositiveFloat = 600
+    """Limit: Seconds that a provider may be silent, after which the call is a 504. What only keeps
+    the connection open counts as silence.
+    """
     max_answer_seconds: PositiveFloat | None = None
+    """Limit: Seconds for a model's whole answer, after which the call is a 504. If this is not set,
+    it is 3,600, or `timeout_seconds` if that is more.
+    """
     max_answer_bytes: PositiveInt | None = None
+    """Limit: Bytes that are read of a model's answer, after which the call is a 502. If this is not
+    set, it is 128 MiB, or 256 MiB for embeddings and media.
+    """
     duplicate_request_after: PositiveFloat | None = None
+    """Seconds without a first token before a copy of the call goes to the next endpoint. A second
+    copy follows after twice as long again. The first to answer wins, and each other is charged for
+    its prompt. A plain call has no first token until it is whole, so choose more than its usual
+    length.
+    """
     enable_cache: bool | None = None
+    """True caches all of its calls except agents', and false caches none."""
     rest_streaming: RestStreaming = RestStreaming()
     gate: GateConfig | None = None
-    lacks: str | None = None  # The variable without which it cannot be called.
+    lacks: str | None = None
+    """A variable without which it cannot be called. Cortex sets this for an `llm_access` entry
+    whose key is missing.
+    """
     metadata: dict[str, Any] = {}
-    kind: Literal["image", "speech", "music", "video"] | None = None  # If its type does not say.
-    inputs: dict[str, str] | None = None  # Replicate's name for each of Cortex's options.
+    """Shown in `/v1/models`."""
+    kind: Literal["image", "speech", "music", "video"] | None = None
+    """What it makes, for a model on Replicate, or `speech` for a realtime model that reads text
+    aloud.
+    """
+    inputs: dict[str, str] | None = None
+    """Replicate's name for each of Cortex's options."""
 
     @property
     def can_chat(self) -> bool:
@@ -206,23 +291,47 @@ class ModelConfig(EndpointConfig):
 
 
 class GroupConfig(Section):
+    """By name, models that [stand in for each other](../operate/routing.md)."""
+
     members: Annotated[list[str], Field(min_length=1)]
+    """The first healthy one answers, and the others are its fallbacks. A request that one cannot
+    take goes to the next.
+    """
     metadata: dict[str, Any] = {}
+    """Shown in `/v1/models`."""
 
 
 class PriceConfig(Section):
-    """US dollars for a million tokens. Cached tokens cost the same as input unless stated."""
+    """By model, prices in US dollars that replace the published ones. A model, a hosted tool or a
+    dearer service tier with no price is counted in `unpriced_requests`, and is refused under a
+    budget or a `maxCost`. Local models are free. OpenAI's speech, Lyria, Veo and Replicate have no
+    price until you state one.
+    """
 
     input: NonNegativeFloat = Field(0, validation_alias=AliasChoices("input", "input_mtok"))
+    """For a million tokens of the prompt."""
     output: NonNegativeFloat = Field(0, validation_alias=AliasChoices("output", "output_mtok"))
+    """For a million tokens of the answer."""
     cache_read: NonNegativeFloat | None = None
+    """For a million tokens read from the provider's cache. If this is not set, it is `input`."""
     cache_write: NonNegativeFloat | None = None
-    cache_write_1h: NonNegativeFloat | None = None  # Twice `input` unless stated.
-    service_tiers: dict[str, NonNegativeFloat] = {}  # How many times these rates each one costs.
-    per_item: NonNegativeFloat = 0  # An image, a song or a clip.
-    per_second: NonNegativeFloat = 0  # Of video that is made, or audio that is transcribed.
-    per_million_characters: NonNegativeFloat = 0  # Of text that is spoken.
-    per_tool_use: dict[str, NonNegativeFloat] = {}  # Of a tool that the provider hosts, by name.
+    """For a million tokens written to that cache. If this is not set, it is `input`."""
+    cache_write_1h: NonNegativeFloat | None = None
+    """The same, in a request that marks anything to be cached for an hour. If this is not set, it
+    is twice `input`.
+    """
+    service_tiers: dict[str, NonNegativeFloat] = {}
+    """How many times these rates each tier costs, such as `{priority: 2, flex: 0.5}`."""
+    per_item: NonNegativeFloat = 0
+    """For an image, a song or a clip. A job counts once the provider accepts it, even if it then
+    fails.
+    """
+    per_second: NonNegativeFloat = 0
+    """For a second of video that is made, or of audio that is transcribed."""
+    per_million_characters: NonNegativeFloat = 0
+    """For text that is spoken."""
+    per_tool_use: dict[str, NonNegativeFloat] = {}
+    """For one use of a tool that the provider hosts, such as `{web_search: 0.01}`."""
 
     def lacks(self, model: ModelConfig | None) -> str | None:
         """What must be stated too, or the model's calls would pass for free."""

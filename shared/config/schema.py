@@ -100,30 +100,78 @@ class Config(PlannedSettings):
     """Every setting of Cortex. `load_config` builds one from a file and the environment."""
 
     host: str = "127.0.0.1"
+    """The address that `cortex serve` listens on. Any address but loopback needs a key."""
     port: int = Field(4000, ge=0, le=65535, validation_alias=AliasChoices("port", "PORT"))
+    """The port that `cortex serve` listens on."""
     data_dir: Folder = Path(".cortex")
+    """The folder for SQLite, large values and the generated encryption key. With SQLite, only one
+    server at a time may use it.
+    """
     api_keys: CommaList = Field(
         [], validation_alias=AliasChoices("api_keys", "apiKeys", "cortexApiKeys")
     )
+    """The keys of the operator of the tenant `default`, with commas. They count as one owner, so
+    you can change them freely. A request sends its key in `Authorization`, `x-api-key` or
+    `cortex-api-key`. The last may also be a query parameter.
+    """
     keyless: bool = False
+    """Serves this machine without a key. A request from another address is refused, and so is one
+    whose `Host` or `Origin` names another machine that is not in `cors_origins`. `cortex serve` on
+    loopback turns this on while there are no keys at all. Once the store has keys, it needs
+    `api_keys` or this setting to start, and false then serves only the stored keys.
+    """
     cors_origins: Annotated[
         CommaList, AfterValidator(lambda urls: [u.rstrip("/") for u in urls])
     ] = []
+    """The origins whose web pages may call the server, or `*` for any. On Azure, also set the
+    template's `corsOrigins`.
+    """
     public_url: Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))] | None = None
+    """The address that clients use, for links and for sign-in. If this is not set, it is taken from
+    each request.
+    """
     oidc: Issuers = []
+    """Issuers whose tokens [sign users in](../operate/users.md). Give one, or a list. With any of
+    the variables set, a list in the file is not read.
+    """
     enable_rest: bool = True
+    """If false, the routes for model calls and `/rest` answer 404."""
     log_level: LogLevel = "info"
-    log_format: Literal["text", "json"] | None = None  # Each host has its default.
+    """The least serious lines that are written to the log. None is sampled away."""
+    log_format: Literal["text", "json"] | None = None
+    """If this is not set, `cortex serve` writes text and the Function app writes JSON. A JSON line
+    has `time`, `level`, `logger` and `message`, and what is known of `request_id`, `run_id`,
+    `tenant`, `trace_id` and `span_id`. With JSON, each request also gets a line with its `method`,
+    `route`, `status` and `seconds`.
+    """
     telemetry: TelemetryConfig = TelemetryConfig()
     request_log: RequestLogConfig = RequestLogConfig()
-    request_seconds: NonNegativeFloat | None = None  # Likewise. 0 is no limit.
+    request_seconds: NonNegativeFloat | None = None
+    """Limit: Seconds that a request may wait for its reply. The Function app's default is 200, and
+    0 is no limit. Past it, a plain call to a model or a pathway is stopped with a 504. A call to an
+    agent gets a 504 that names its run, which goes on. A stream of a run's events ends, to be
+    resumed with `Last-Event-ID`. Other streams go on.
+    """
     max_body_bytes: PositiveInt = 32 * 2**20
+    """Limit: Bytes in a request's body. A larger one gets 413. On Azure, the template sets a lower
+    limit.
+    """
     heartbeat_seconds: PositiveFloat = 10
+    """The longest silence in a stream, after which a heartbeat is sent."""
     lease_seconds: float = Field(30, ge=1)
+    """How long a worker that has gone silent keeps its step, before another takes it over."""
 
     local_model: str | None = None
+    """The Hugging Face model, or the folder of safetensors, that is served as `cortex-local`. If
+    this is not set, it is SmolLM2-360M-Instruct, which is served only when there is no other model
+    or a setting names it.
+    """
     default_model_name: str | None = None
+    """The model for requests and agents that name none. If this is not set, it is the first in
+    `models`, or else the first provider's default.
+    """
     model_redirects: dict[str, str] = {}
+    """From a name that clients use to the model or the group that answers for it."""
     prices: dict[str, PriceConfig] = {}
     provider_ids: dict[str, list[str]] = {}
     """By tenant, or `*` for all: what you made at a provider yourself and requests may name, such
@@ -131,10 +179,25 @@ class Config(PlannedSettings):
     other id is a 404 unless it was issued to that caller.
     """
     max_attempts: PositiveInt = 3
+    """Limit: Tries of one model call in all, after which the caller gets the error. Every endpoint
+    gets one try even past this. Only throttling, 5xx and broken connections are tried again on the
+    same endpoint.
+    """
     max_retry_wait_seconds: NonNegativeFloat = 10
+    """Limit: Seconds to wait before a model call is tried again. A longer `Retry-After` is passed
+    to the caller.
+    """
     enable_duplicate_requests: bool = False
+    """Gives every model a `duplicate_request_after` of 10 seconds, unless it has its own."""
     sample_latency: bool = False
+    """Pings each member of a group every 15 minutes, and prefers the first one that is within 1.2
+    times the fastest. A ping costs a few tokens, which count as the usage of the tenant `default`.
+    """
     enable_cache: bool | None = None
+    """True caches every model call at temperature 0. False caches nothing, whatever a model says.
+    If this is not set, only pathways at temperature 0, and pathways and models with `enableCache`,
+    are cached. A request's `Cache-Control: no-cache` or `no-store` bypasses the cache.
+    """
 
     pathways_path: Folder | None = None
     """The folder of [pathway](../build/pathways.md) files. If this is not set, it is `pathways`
@@ -155,6 +218,7 @@ class Config(PlannedSettings):
     apps: CommaList = []
     """Python files whose agents are served. Every command and the Function app find them here."""
     entity_constants: dict[str, Any] = {}
+    """Values that every pathway's templates can read. Stored pathways cannot."""
     tool_servers: dict[str, ToolServerConfig] = {}
     """MCP servers, by name."""
     remote_agents: dict[str, RemoteAgentConfig] = {}
@@ -184,6 +248,11 @@ class Config(PlannedSettings):
     keeps all.
     """
     encryption_keys: Annotated[CommaList, AfterValidator(_long_enough)] = []
+    """The keys that [encrypt stored secrets](../operate/configuration.md), with AES-256-GCM. Each
+    has 32 random characters or more. The first encrypts, and any decrypts. If this is not set, a
+    key is generated in the data folder, except with Cosmos DB. The server does not start if stored
+    secrets need that file and it is gone.
+    """
 
     files: FilesConfig = FilesConfig()
     conversion: ConversionConfig = ConversionConfig()

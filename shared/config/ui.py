@@ -17,10 +17,18 @@ NEEDS: dict[AuthMode, tuple[str, ...]] = {
 
 
 class UiAuth(Section):
+    """How people sign in under `cortex publish ui`. They are users of the tenant `default`."""
+
     mode: AuthMode = "none"
+    """`none` asks for nothing, and so listens only on loopback. With `none` and `token`, each
+    browser is a user, known by its cookie `cortex_uid`. With `basic`, the user is `username`.
+    """
     token: HeaderValue = ""
+    """Required by the mode `token`. A script sends it as a bearer token, or in `X-Cortex-Token`."""
     username: Text = Field("", max_length=MAX_USER_LENGTH)
+    """Required by the mode `basic`."""
     password: Text = ""
+    """Required by the mode `basic`."""
 
     @model_validator(mode="after")
     def _has_what_its_mode_needs(self) -> Self:
@@ -37,10 +45,18 @@ class UiAuth(Section):
 
 
 class UiConfig(Section):
+    """The [console](../operate/console.md), and how `cortex publish ui` offers it to an agent's
+    users.
+    """
+
     enabled: bool = True
+    """False removes the console and its routes, and cookies are then ignored."""
     title: Text = "Cortex"
+    """The name that the console shows."""
     host: str = "0.0.0.0"
+    """The address that `cortex publish ui` listens on. Its `--host` wins."""
     port: int = Field(8090, ge=0, le=65535)
+    """The port that `cortex publish ui` listens on. Its `--port` wins."""
     auth: UiAuth = UiAuth()
 
     # No setting, as mode none is safe only where the command has chosen the address.
