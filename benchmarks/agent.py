@@ -2,6 +2,12 @@
 
 A step is one model call or one tool call. CPU is that of the measured process alone.
 The arguments `steps`, `crowd` and `lengths` choose among the comparisons.
+
+A run has 21 steps, and each ratio is the median of 15 interleaved batches of four runs. Cortex runs
+as `cortex serve` on SQLite, and makes two writes a step that wait for the disk. LangChain's
+`create_agent` and a plain LangGraph loop save each step to SQLite before the next. Every Python
+tool makes the same HTTP call. Bare is an orchestration on Cortex's driver that makes one HTTP call
+a step and stores nothing. In the crowd, each model call takes half a second.
 """
 
 import asyncio

@@ -3,6 +3,10 @@
 uv run python -m benchmarks.everyday_memory
 
 Thirty more are held out: the weights are chosen on the hundred, and only checked on these.
+
+All cases are model-labelled. Each is asked among ten of the person's other memories, and again
+among all of them, which are about fifty. The language model is a stand-in that answers from the
+labels. Its row shows only that the old fact is put to the model, and that the answer is used.
 """
 
 import json

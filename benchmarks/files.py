@@ -1,4 +1,9 @@
-"""What files cost the server: `uv run python -m benchmarks.files`."""
+"""What files cost the server: `uv run python -m benchmarks.files`.
+
+Chat is timed over 16 connections, alone and while four clients convert documents of 20 pages. The
+figures are medians of three interleaved runs of ten seconds. Converters are niced, so few of them
+finish beside that load.
+"""
 
 import asyncio
 import json

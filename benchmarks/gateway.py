@@ -1,6 +1,15 @@
 """What the gateway costs: `uv run python -m benchmarks.gateway [--without-litellm]`.
 
 Peers are installed apart, as their pins conflict with ours. CPU is the measured process's alone.
+
+Each server is one process under 64 connections. A figure is its CPU for one request as a multiple
+of the relay's: the median of five interleaved pairs of one second. The relay is FastAPI with httpx,
+which parses and writes every body and chunk again. The floor is plain ASGI on aiohttp, which only
+copies bytes. Cortex alone checks a stored key with a rate and a budget, and records usage and the
+request. Paced streams are nearest to a real provider's, as most chunks come in a read of their own.
+
+Hedging frees the connections that stalls held, so the same connections make more calls, and the
+median rises with that load.
 """
 
 import argparse

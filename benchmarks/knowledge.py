@@ -2,6 +2,10 @@
 
 uv run python -m benchmarks.knowledge ingest LOCOMO.json
 uv run python -m benchmarks.knowledge search LOCOMO.json
+
+Ingestion uploads 1,000 documents of two chunks, and is compared with embedding them alone. Each
+chunk of a large base blends the words and vectors of six real turns, and `--chunks` sets their
+number. A warm query is the 95th percentile of 200, beside a bare embedding and scan.
 """
 
 import argparse

@@ -5,6 +5,10 @@ uv run python -m benchmarks.knowledge_quality xquad XQUAD.json
 
 CRANFIELD.json is {documents: {id: text}, queries: [{text, relevant: [id]}]}. XQUAD.json has, by
 language, a list of articles, each {paragraphs: [text], questions: [{text, paragraph: number}]}.
+
+The manual's figures use Cranfield's 1,398 abstracts and 113 of its queries, whose relevance
+Cleverdon and colleagues judged. Of XQuAD (Artetxe, Ruder and Yogatama, 2020), each paragraph of the
+first 24 articles is a file, with 632 questions in each language.
 """
 
 import argparse

@@ -2,6 +2,13 @@
 
 uv run python -m benchmarks.memory recall LOCOMO.json
 uv run python -m benchmarks.memory speed LOCOMO.json
+
+Recall uses conversations 0 to 4 of LoCoMo (Maharana et al., 2024, who labelled the evidence). Each
+turn is observed as "speaker: text" with its date. The figure is the share of a question's evidence
+turns among the first ten results. It is also printed without each signal in turn.
+
+For speed, the tools are called in process on SQLite, 300 times each. Each memory blends the words
+and vectors of two real turns. Bare is one embedding and a scan with NumPy.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Name `embeddings` or `runs` for only that part.
 It uses the tests' stand-in provider. Waiting is what it measures, so its times are by the clock.
+
+The figures for runs are medians of 101 turns on a loaded server and on an idle one, taken
+alternately. On a busy machine, the ratio of CPU is the better guide.
 """
 
 import sys

@@ -1,4 +1,10 @@
-"""What pathways cost: `uv run python -m benchmarks.pathways`. CPU is Cortex's alone."""
+"""What pathways cost: `uv run python -m benchmarks.pathways`. CPU is Cortex's alone.
+
+A short prompt is sent over 64 connections, and should take at most three times a plain call's CPU.
+Long inputs go to a model with 4,096 tokens, and ten times the text should take at most twelve times
+as long. HTML is slower, because its splitter only says whether text fits, so each chunk's end is
+found by bisection.
+"""
 
 import asyncio
 import json

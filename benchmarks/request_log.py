@@ -1,4 +1,8 @@
-"""What the request log adds to the gateway's CPU: `uv run python -m benchmarks.request_log`."""
+"""What the request log adds to the gateway's CPU: `uv run python -m benchmarks.request_log`.
+
+Two servers are loaded at once, one with the log and one without, at 64 connections each. The figure
+is the median ratio of their CPU for a call, over 11 pairs.
+"""
 
 import json
 import tempfile

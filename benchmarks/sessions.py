@@ -1,4 +1,10 @@
-"""The task graph and the concurrency gate: `uv run python -m benchmarks.sessions`."""
+"""The task graph and the concurrency gate: `uv run python -m benchmarks.sessions`.
+
+Three seeded graphs have 100 model tasks in ten layers, and run from Python on SQLite. Each task
+follows one or two earlier ones. It takes 0.1 to 0.6 seconds, or 1.5 to 3 for one in ten. The target
+is 1.15 times the critical path, which a graph of much shorter tasks would miss. The gate is tried
+against a provider that refuses a fifth call at once.
+"""
 
 import asyncio
 import json

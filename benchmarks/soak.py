@@ -1,6 +1,15 @@
 """Mixed traffic through kills, duplicates and faults: `uv run python -m benchmarks.soak`.
 
 It uses the tests' stand-ins and emulators, and exits with 1 if a promise is broken.
+
+Two tenants begin one piece of work a second on two instances: model calls, agents' turns with
+tools, approvals, threads, async pathways and memories. At the end a new instance reads everything
+back, and the tool server's own ledger gives the writes. The instance that is never killed may grow
+by 2% from the second third to the last, so a leak under about 30 KB for each piece of work would
+pass.
+
+It takes 15 minutes, and with `--minutes 0` it only measures a turn. With `--host serve`, two
+`cortex serve` processes meet the same faults, except that no activity is delivered twice.
 """
 
 import argparse

@@ -1,6 +1,25 @@
 """What an agent's turn uses, counted outside the product, and what a million a day would cost.
 
 The counts are measured. Request units and dollars are estimates, from the constants below.
+
+A turn is streamed on a short thread, with a stored key and a user. One instance takes the request
+and its first step, and another the orchestration, as on Azure. Operations are counted at a proxy,
+and actions at the scheduler. A tool call costs more because the later steps are another instance's,
+so the stream polls the run's log. The turns of a day are evenly spread, come from one tenant, and
+are kept for 30 days. Prices are list prices, without free grants.
+
+On paper, these are the limits of one tenant's turns in a day, in millions, for two seconds of text,
+ten seconds in all, and one tool call:
+
+- Its spending is one partition of 5,000 RU/s: 13, 13 and 3.7. Autoscale doubles that.
+- The scheduler's Consumption plan gives 500 actions a second: 22, 22 and 7.
+- The index of ended runs has 16 partitions of 20 GB: about 20, if runs are kept for 30 days.
+- 100 HTTP instances: 33, 20 and 37.
+
+A serverless container gives 5,000 RU/s for each physical partition, and gains one with about every
+50 GB. Azure promises none of this. One user's list of runs holds about 12 million, and a tenant's
+usage about 30 million rows. Each sweep reads a mark for every run that is at work or waits with a
+deadline.
 """
 
 import asyncio

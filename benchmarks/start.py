@@ -1,4 +1,8 @@
-"""What importing the Function app costs, against the packages that any such app imports."""
+"""What importing the Function app costs, against the packages that any such app imports.
+
+Each figure is a median of nine. The rest of Cortex is imported by the first invocation. The target
+is at most twice the time of those packages.
+"""
 
 import subprocess
 import sys

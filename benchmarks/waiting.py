@@ -1,6 +1,10 @@
 """What it costs an agent to wait, and its user: `uv run python -m benchmarks.waiting`.
 
 It uses the tests' stand-ins and emulators.
+
+The time to the first token is taken over forty runs, with a provider that thinks for 0.2 to 1.5
+seconds. What is added in all counts from the request, less that time. The cost of waiting compares
+an idle server with one that has 1,000 runs waiting for approval, over 30 seconds.
 """
 
 import random

@@ -1,4 +1,10 @@
-"""What a bubblewrap workspace costs: `uv run python -m benchmarks.workspaces`."""
+"""What a bubblewrap workspace costs: `uv run python -m benchmarks.workspaces`.
+
+Commands go through the HTTP API, 300 in turn, and are compared with `bash -c true`. A checkpoint is
+of 1 GB of text in small files, or of noise, as a median of three. It is compared with `tar | zstd`
+to a file, which neither encrypts nor waits for the disk. Memory is the growth of the server, the
+helper, tar and zstd together.
+"""
 
 import http.client
 import json

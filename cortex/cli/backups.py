@@ -32,6 +32,9 @@ def restore(
     ] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Put a backup into the data folder. The server must be stopped."""
+    """Put a backup into the data folder. The server must be stopped.
+
+    The whole file is checked before anything is changed. If it is interrupted, run it again.
+    """
     created_at = store_backup.restore(load_config(config), file, replace)
     print(f"The store is as it was at {datetime.fromtimestamp(created_at, UTC):%F %T} UTC.")

@@ -47,7 +47,12 @@ async def export(
     ] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Write all of a tenant's data to a file, for `cortex import`."""
+    """Write all of a tenant's data to a file, for `cortex import`.
+
+    The config and CORTEX_API_KEY are not in it. Workspaces are saved first, and arrive asleep.
+    Those on Container Instances cannot be reached from outside the app, so let them sleep, or
+    checkpoint them through the API and add `--last-checkpoints`.
+    """
     from shared.workspaces.records import without_machine
 
     async with as_guest(load_config(config)) as services:
@@ -87,7 +92,11 @@ async def import_(
     ] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Put an exported tenant into this store. If it is interrupted, run it again."""
+    """Put an exported tenant into this store. If it is interrupted, run it again.
+
+    A damaged file is refused before anything is written. If the tenant already has a document that
+    the export has too, nothing is changed without `--replace`.
+    """
     async with opened(load_config(config)) as services:
         _check_whole(services.config)
         with reading(file) as archive:
@@ -111,7 +120,11 @@ async def import_(
 
 
 async def reseal(config: ConfigFile = None) -> None:
-    """Put every stored secret under the first key of CORTEX_ENCRYPTION_KEY."""
+    """Put every stored secret under the first key of CORTEX_ENCRYPTION_KEY.
+
+    Run it once every instance has restarted with that setting. It fails unless the older keys can
+    then be dropped.
+    """
     from cortex.host.report import summary
 
     async with opened(load_config(config)) as services:

@@ -16,6 +16,9 @@ from shared.runs.scheduler import Epoch
 
 logger = logging.getLogger("cortex.runs")
 MAX_ACTIVITIES = 512
+"""Limit: Steps of runs that `cortex serve` works on at once. More wait, and tenants take turns.
+Each tenant is assured of a sixteenth, until there are twice as many.
+"""
 ASSURED_SHARE = 16  # Each tenant is sure of one in so many.
 
 RunActivity = Callable[[str, Payload], Awaitable[Payload]]

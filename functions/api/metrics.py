@@ -12,6 +12,13 @@ TEXT_FORMAT = "text/plain; version=0.0.4"
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(call: CurrentCall) -> Response:
+    """This instance's metrics, for Prometheus. It takes the key of the server's operator.
+
+    The histograms of seconds are `http.server.request.duration`, `cortex.run.duration`,
+    `cortex.activity.duration`, `cortex.tool.duration`, `gen_ai.client.operation.duration` and
+    `gen_ai.client.operation.time_to_first_chunk`. `gen_ai.client.token.usage` counts tokens.
+    Prometheus writes their dots as underscores.
+    """
     if not call.principal.is_root:
         raise Forbidden(
             "Metrics count every tenant's work, so they take the server operator's key."

@@ -1,6 +1,10 @@
 """Spans, measurements and log lines in OpenTelemetry's SDK.
 
 The providers are Cortex's own, not the global ones, on which libraries would record prompts.
+
+Attributes follow the GenAI conventions, with `cortex.tenant`, `cortex.request_id` and
+`cortex.run_id`. A span names its user in `user.id`, and its thread in `gen_ai.conversation.id` and
+`session.id`. A failure has its code in `error.type`, and never its message.
 """
 
 import logging

@@ -1,4 +1,8 @@
-"""The workflow and its activities, as Durable Functions."""
+"""The workflow and its activities, as Durable Functions.
+
+Payloads hold only ids. The host gives activities no time limit, but Azure can still end one: it
+waits 60 minutes when it removes an instance, and 10 when it updates the platform.
+"""
 
 from collections.abc import Generator
 from contextlib import suppress

@@ -1,4 +1,10 @@
-"""One Function instance's services, made at the first invocation: importing does no I/O."""
+"""One Function instance's services, made at the first invocation: importing does no I/O.
+
+With a wrong setting every function is still there: requests get 503, and the log names the setting.
+A request's invocation lasts until its response is sent and its run's first step is done. The last
+open invocation also waits until usage is stored, so that none is lost when Azure stops an idle
+instance.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,8 @@
-"""What a call is likely to cost. A high guess makes calls wait, and a low one overspends."""
+"""What a call is likely to cost. A high guess makes calls wait, and a low one overspends.
+
+A reservation covers the prompt, some uses of each hosted tool, and `max_tokens` of output, or else
+a long answer. It is raised to match the dearest of the tenant's recent calls to that model.
+"""
 
 from collections import deque
 from statistics import median

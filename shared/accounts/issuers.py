@@ -28,7 +28,13 @@ ALGORITHMS = [
     "EdDSA",
 ]
 KEYS_SECONDS = 300
-ASK_AGAIN_SECONDS = 10  # So that made-up key ids cannot flood the issuer.
+"""Limit: Seconds until a signing key that its issuer has withdrawn stops working. While the issuer
+cannot be reached, known keys go on working, and any other token gets 503.
+"""
+ASK_AGAIN_SECONDS = 10
+"""Limit: Seconds until an issuer's new signing key is picked up. The wait keeps made-up key ids
+from flooding the issuer.
+"""
 SKEW_SECONDS = 60
 TIMEOUT_SECONDS = 10
 REFUSALS = {

@@ -1,4 +1,10 @@
-"""The cost of each call: reserved before it, counted in memory after it, and stored in batches."""
+"""The cost of each call: reserved before it, counted in memory after it, and stored in batches.
+
+On one instance, spending passes a budget by at most one call, plus whatever the calls in flight
+cost beyond their reservations. Each further instance can add one call, 5% of what was left, and
+what it finished in the last four seconds. A killed instance loses its calls in flight and its last
+second of usage. While the store is down, usage waits in memory.
+"""
 
 import asyncio
 import logging
@@ -34,7 +40,10 @@ from shared.users.fence import Fence
 logger = logging.getLogger("cortex.accounts")
 USAGE_FORMAT = Format("usage row")
 FLUSH_SECONDS = 1
-MAX_WAIT_SECONDS = 60  # For other calls to give back what they hold.
+MAX_WAIT_SECONDS = 60
+"""Limit: Seconds that a call waits while calls in flight hold all that is left of a budget. It then
+gets 429, with the code `budget_reserved`.
+"""
 RETRY_SECONDS = 15
 TOKEN_COUNTS = tuple(asdict(Usage()))
 MEDIA_COUNTS = ("items", "seconds", "characters")

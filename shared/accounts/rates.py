@@ -1,4 +1,8 @@
-"""Requests a minute, shared by all instances. Each leases a block of them, and counts alone."""
+"""Requests a minute, shared by all instances. Each leases a block of them, and counts alone.
+
+So a rate is never exceeded, but up to 7.5% of it may go unused for each other instance. While the
+store is down, each instance counts the whole rate alone.
+"""
 
 import asyncio
 import time

@@ -12,7 +12,10 @@ from shared.storage.documents import Documents
 
 FRESH_SECONDS = 1
 USABLE_SECONDS = 3
-STALEST_SECONDS = 30  # While the store is down.
+STALEST_SECONDS = 30
+"""Limit: Seconds for which a caller with a budget may go on while the store is down. Their calls
+then get 503.
+"""
 DAY_SECONDS = 86_400
 MONTH = "month"  # A spend document has this field, and one for each day.
 

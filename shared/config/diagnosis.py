@@ -1,4 +1,8 @@
-"""Say what is wrong with a config, where, and what was probably meant."""
+"""Say what is wrong with a config, where, and what was probably meant.
+
+A key that is no setting is a mistake, unless a `{{variable}}` reads it, or it is at the top and
+starts with `x-`, as one that holds YAML anchors may. A known key with no effect gets a warning.
+"""
 
 import re
 from collections.abc import Collection, Iterator

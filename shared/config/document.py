@@ -20,7 +20,10 @@ from shared.core.errors import ConfigError
 from shared.core.text.decoding import Undecodable, text_of
 from shared.core.validation import FieldPath
 
-MAX_VALUES = 100_000  # An alias counts for all that it repeats.
+MAX_VALUES = 100_000
+"""Limit: Values in a YAML config, where an alias counts for all that it repeats. A file with more
+is refused.
+"""
 CHARACTERS_A_VALUE = 1000
 FREE_FORM = {
     "params",

@@ -1,4 +1,13 @@
-"""`${VAR}` and `{{VAR}}` in config values."""
+"""`${VAR}` and `{{VAR}}` in config values.
+
+`${NAME}`, or `$NAME` as a whole value, is the environment variable, and an unset one is a mistake.
+`${NAME:-text}` has a default. `{{NAME}}` is the variable, or else a top-level key, or else a field
+of the enclosing model. `$${NAME}` and `${{NAME}}` are the text itself.
+
+Values are inserted once, and never escaped. In `params`, one that is a number or a boolean becomes
+one. Outside `models` and `tool_servers`, an unknown `{{name}}` that is not all capitals stays as
+text, so that instructions can mention placeholders. In `pathways`, only `model` is expanded.
+"""
 
 import json
 import re

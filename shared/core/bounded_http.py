@@ -5,7 +5,10 @@ from typing import Any
 
 import httpx
 
-MAX_BYTES = 64 * 2**20  # The largest mail has 50 MB in Gmail's encoding.
+MAX_BYTES = 64 * 2**20
+"""Limit: Bytes in an answer from Google, CortexLTM, Supabase or a token issuer. The call then
+fails. The largest mail has 50 MB in Gmail's encoding.
+"""
 
 
 class BoundedClient(httpx.AsyncClient):

@@ -1,4 +1,9 @@
-"""Places in a pool, at which tenants take turns."""
+"""Places in a pool, at which tenants take turns.
+
+Work that is stuck frees no place, so some pools assure each tenant of a few. A pool that protects a
+provider or the machine's memory assures none, and is never passed. The users and keys of one tenant
+share its turns.
+"""
 
 import asyncio
 import os

@@ -2,6 +2,9 @@
 
 Everything stored has an owner: the user that its request named, or else the key that made it.
 Format 1 gave no owner to what was made without a user, so there the owner is `None`.
+
+Operators reach what has no owner, and so do the keys that version 0.1.0 made and their
+replacements. An operator reaches one key's data by giving that key's id as the user.
 """
 
 import re
@@ -15,6 +18,9 @@ AGENT_MODEL = "cortex-agent"
 DEFAULT_TENANT = "default"
 SYSTEM_TENANT = "_system"
 MAX_USER_LENGTH = 256
+"""Limit: Characters in a user's name. A longer one is refused, as is one that has the form of a
+key's id.
+"""
 TENANT_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 KEY_ID = re.compile(r"key_[0-9a-f]{16}")
 ROOT_OWNER = "key_" + "0" * 16  # The config's keys are one owner, so they can be changed freely.

@@ -1,4 +1,8 @@
-"""Writing the request log. No call waits for it."""
+"""Writing the request log. No call waits for it.
+
+Each tenant's rows are stored once a second, many in one document, so a busy server makes few writes
+for each call. The Function app also writes whenever it has no invocation open.
+"""
 
 import asyncio
 import logging

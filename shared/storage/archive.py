@@ -1,4 +1,8 @@
-"""A tenant's data as one zip file: `manifest.json`, `documents.jsonl` and `blobs/`."""
+"""A tenant's data as one zip file: `manifest.json`, `documents.jsonl` and `blobs/`.
+
+The manifest is `{v, id, tenant, documents, blobs, key_id}`. Each line of the documents is
+`{partition, id, body, expires}`.
+"""
 
 import os
 import zlib

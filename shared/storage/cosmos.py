@@ -55,6 +55,9 @@ CHANGED = 412
 TOO_LARGE = 413
 THROTTLED = 429
 THROTTLED_SECONDS = 600
+"""Limit: Seconds for which throttling by Cosmos DB is waited out. Whatever needs the store then
+gets 503.
+"""
 LONGEST_PAUSE_SECONDS = 2
 TRANSIENT = {408, 410, 449, 500, 502, 503, 504}
 

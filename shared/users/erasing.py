@@ -3,6 +3,15 @@
 Whoever holds the intent's lease puts up a fence for the user, cancels the user's runs, and waits
 until every instance has seen the fence. Each feature then erases its part. Last, the name is taken
 off the intent, and the store removes its own traces.
+
+An erasure reads all of the tenant's data, so its time grows with the tenant. It also covers what
+requests with no user stored under a `contextId` of that name. Google is asked to revoke the user's
+grant, and the user is taken off the `assocUserIds` of agents that were made through the API, which
+opens those to nobody else.
+
+Version 0.1.0 did not record whose context variables it saved. They are found if they have been used
+since, or if their `contextId` is the user's name or that of one of the user's runs. Any other
+expires a year after it was saved.
 """
 
 import asyncio

@@ -22,7 +22,10 @@ from shared.storage.store import Store
 FORMAT = Format("erasure")
 KNOWN_SECONDS = 1
 FRESH_SECONDS = 0.95  # Any sooner, and each stored piece of a long answer would cost a read too.
-REMEMBERED_SECONDS = 2 * 86_400  # Longer than any request lasts, or any cache keeps a value.
+REMEMBERED_SECONDS = 2 * 86_400
+"""Limit: Seconds for which an erasure's status can be read after its end. That is longer than any
+request lasts, or any cache keeps a value.
+"""
 # One task stores these for everyone. The ledger leaves an erased user's name out by itself.
 UNFENCED = ("usage", "reserved")
 

@@ -190,7 +190,7 @@ def test_azure(read):
 
     # Not run: these need a subscription, azd or Core Tools. tests/hosts/deploy tries azd's hooks.
     for command in (
-        *("az login", "azd env new", "azd up"),
+        *("az login", "azd env new", "azd env set DEPLOY_PROJECT", "azd up"),
         *("azd env get-values", "az keyvault secret show", "cortex doctor --url"),
         *("azd provision", "secret cortex-encryption-key", "cortex keys list"),
         *("cp local.settings.example.json", "npx azurite", "func start"),

@@ -79,7 +79,16 @@ def check(
         bool, Option("--register", help="Register the resource providers that are missing.")
     ] = False,
 ) -> None:
-    """Say what cannot work on Azure, and which variables will go into Key Vault."""
+    """Say what cannot work on Azure, and which variables will go into Key Vault.
+
+    It imports your agents, handlers and pathways with their requirements. It refuses a store in the
+    config, paths outside the project, stdio servers that are not Python or a shell, what needs this
+    machine, unset variables, and secrets written in files.
+
+    With a region it also asks Azure about resource providers, the region, your roles, quotas and
+    the leftovers of an earlier deployment. It does not read Azure Policy, or conditions on your
+    roles. Only `--register` changes anything there.
+    """
     if register and not location:
         raise ConfigError("Name the region, by --location or `azd env set AZURE_LOCATION NAME`.")
     project = _checked(source, extra)
@@ -97,7 +106,11 @@ def package(
     extra: Extra = "",
     out: Annotated[Path, Option(help="The folder to make, or replace.")] = Path("dist/azure"),
 ) -> None:
-    """Build what Azure runs: Cortex, your project, their libraries and the embedding model."""
+    """Build what Azure runs: Cortex, your project, their libraries and the embedding model.
+
+    It leaves out what `.funcignore` or a `.gitignore` lists, exports, `*.key`, `*.pem`, `.env`
+    files, `local.settings.json`, virtual environments, caches and Cortex's data folder.
+    """
     from cortex.cli.deploy.package import build
     from cortex.cli.deploy.project import Project
 
@@ -109,7 +122,12 @@ def package(
 def secrets(
     group: Group, subscription: Subscription = None, source: Source = None, extra: Extra = ""
 ) -> None:
-    """Make the two keys if Key Vault lacks them, and put your project's variables there."""
+    """Make the two keys if Key Vault lacks them, and put your project's variables there.
+
+    SHOP_TOKEN becomes the secret `shop-token`, and your shell's value replaces the vault's. To
+    withdraw one, delete the app's setting and then the secret. `cortex-api-key` and
+    `cortex-encryption-key` are never written again, and your local keys are not used.
+    """
     from cortex.cli.deploy.resources import ResourceGroup
     from cortex.cli.deploy.vault import fill_vault
 
@@ -126,7 +144,10 @@ def image(
         bool, Option("--force", help="Even if it is unchanged, as for Debian's updates.")
     ] = False,
 ) -> None:
-    """Build the workspace image if it has changed: in the registry, or else with Docker."""
+    """Build the workspace image if it has changed: in the registry, or else with Docker.
+
+    If neither can build it, the app still works, except for what needs a workspace.
+    """
     from cortex.cli.deploy.image import build_image
     from cortex.cli.deploy.resources import ResourceGroup
 

@@ -20,6 +20,9 @@ CONFIG = "project/cortex.yaml"
 PYTHON = "3.13"
 PLATFORM = "x86_64-manylinux_2_28"
 MAX_BYTES = 10**9
+"""Limit: Bytes in the package for Azure, of which Cortex and its libraries take about 600 MB. A
+larger one is refused.
+"""
 SCHEDULER = {
     "hubName": "%TASKHUB_NAME%",
     "storageProvider": {

@@ -38,7 +38,10 @@ CORTEX_OWN = """
 SECRET_KEY = re.compile(r".*(apikeys?|token|secret|password|accesskey|publishkey|encryptionkeys)")
 SECRET_KEYS = ("key", "authorization", "connectionstring", "secrets", "credentials")
 CORTEX_ITSELF = re.compile(r"\s*cortex[-_.]control[-_.]plane(?![\w.-])", re.IGNORECASE)
-SHORTEST_SECRET = 16  # A shorter text is a word such as "unused", and turns up by chance.
+SHORTEST_SECRET = 16
+"""Limit: The fewest characters of a secret that `cortex deploy` notices in a project's files. A
+shorter text is a word such as "unused", and turns up by chance.
+"""
 
 
 def listed(top: Path, *ignores: GitIgnoreSpec) -> Iterator[Path]:

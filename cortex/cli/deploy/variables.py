@@ -15,7 +15,8 @@ from shared.core.errors import ConfigError
 from shared.core.validation import FieldPath
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,126}")
-MAX_SECRET_BYTES = 25 * 1024  # Key Vault's limit.
+MAX_SECRET_BYTES = 25 * 1024
+"""Limit: Bytes in a variable that `cortex deploy` puts in Key Vault. A larger one is refused."""
 # A project may name these. They stand in for the template's values while it is checked.
 PROVIDED = {
     "CORTEX_API_KEY": "generated-on-azure",

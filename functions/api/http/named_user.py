@@ -1,4 +1,8 @@
-"""Finding the user that a request names, in any of the ways that clients spell it."""
+"""Finding the user that a request names, in any of the ways that clients spell it.
+
+Two names that disagree are a 400. A user's key or a token is always its own user, and naming
+another is a 403.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping

@@ -1,4 +1,7 @@
-"""Each request's id, span and line in the log."""
+"""Each request's id, span and line in the log.
+
+The id is the caller's own `x-request-id`, if that is 8 to 100 letters, digits or `_.:-`.
+"""
 
 import logging
 import re

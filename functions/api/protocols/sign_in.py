@@ -18,7 +18,10 @@ router = GuardedRouter("MCP", Policy(is_public=True, allows_any_query=True))
 
 @router.get(METADATA + "{path:path}")
 async def describe_sign_in(call: CurrentCall, path: str) -> Response:
-    """`path` is empty, or is that of an MCP endpoint."""
+    """Names the issuers and scopes that an MCP client signs its user in with (RFC 9728).
+
+    `path` is empty, or is that of an MCP endpoint. The client must be registered with the issuer.
+    """
     config = call.services.config
     routes = (route for route in call.request.app.routes if isinstance(route, GuardedRoute))
     resources = [route.path for route in routes if route.policy.is_oauth_resource]

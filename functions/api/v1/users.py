@@ -19,7 +19,10 @@ from functions.api.v1.replies import ErasureView
 from shared.core.telemetry.context import current_work
 from shared.users.service import tenant_to_erase, tenant_to_export
 
-WAIT_SECONDS = 30  # Clients and proxies give up on a silent request not long after.
+WAIT_SECONDS = 30
+"""Limit: Seconds that a request waits for an erasure. It then gets 202, and the erasure goes on.
+Clients and proxies give up on a silent request not long after.
+"""
 
 
 class _AnyText(PathConvertor):
@@ -37,6 +40,12 @@ router = GuardedRouter("Users")
 )
 @policy(always_counts=True)
 async def erase_user(call: CurrentCall, user: str, tenant: TenantName = None) -> Response:
+    """Removes all of a user's data for good, and ends their keys and tokens.
+
+    It takes an operator's key, or a service's without `models`. Percent-encode the user's name. A
+    request or a run of that user that is under way ends with 410 and the code `user_erased`. Once
+    the erasure has ended, the name can be used afresh.
+    """
     tenant = tenant_to_erase(call.principal, user, tenant)
     seconds = float(WAIT_SECONDS)
     if deadline := current_work().deadline:
@@ -47,6 +56,7 @@ async def erase_user(call: CurrentCall, user: str, tenant: TenantName = None) ->
 
 @router.get("/v1/users/{user:text}/erasure", response_model=ErasureView)
 async def get_erasure(call: CurrentCall, user: str, tenant: TenantName = None) -> Response:
+    """Whether an erasure has ended, or else what holds it up."""
     tenant = tenant_to_erase(call.principal, user, tenant)
     return JsonResponse(await call.services.users.eraser.status(tenant, user))
 
@@ -54,7 +64,13 @@ async def get_erasure(call: CurrentCall, user: str, tenant: TenantName = None) -
 @router.get("/v1/users/{user:text}/export", **replies_with(ANY_BYTES))
 @policy(always_counts=True)
 async def export_user(call: CurrentCall, user: str, tenant: TenantName = None) -> Response:
-    """A zip file."""
+    """All of a user's data as a zip file, which is written as it is sent.
+
+    It holds their runs, threads, stored responses, history, memory, knowledge, files, workspaces,
+    caches, schedules, request log, usage and budget. It names their accounts and keys, but holds no
+    key, hash, token or cookie. Whoever may erase the user may export them, and so may the user's
+    own key.
+    """
     tenant = tenant_to_export(call.principal, user, tenant)
     headers = as_attachment("user-data.zip") | {"cache-control": "no-store"}
     archive = call.services.users.export(tenant, user)

@@ -1,4 +1,9 @@
-"""The log, as text for people or as JSON lines for programs."""
+"""The log, as text for people or as JSON lines for programs.
+
+A provider's outage or limit is logged in its own words. Its refusal of a request is not, as that
+may quote the request. On Azure the Functions host gets only warnings and errors, since Cortex sends
+every line to Azure Monitor itself. Application Insights therefore has those twice.
+"""
 
 import json
 import logging

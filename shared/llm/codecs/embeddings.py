@@ -1,4 +1,9 @@
-"""Embeddings. Every provider's answer is put into OpenAI's shape."""
+"""Embeddings. Every provider's answer is put into OpenAI's shape.
+
+Every provider behaves alike. Vectors come in base64 whenever that is asked for. If a model cannot
+honour `dimensions`, or input given as tokens, the request is refused as `unsupported`. Vertex and
+Ollama are told to refuse a text that is too long, which they would otherwise cut.
+"""
 
 from base64 import b64decode, b64encode
 from struct import pack, unpack

@@ -1,6 +1,9 @@
 """An optional parameter that a provider refuses by name, and the request without it.
 
 This works on the body that was sent, so it is the same for relayed and translated requests.
+
+Messages, tools, `tool_choice`, `response_format`, `n` and token limits are never left out. A value
+that is out of range is its caller's error, and changes nothing for others.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""An embedding model behind an HTTP endpoint, which is sent as many requests as it needs."""
+"""An embedding model behind an HTTP endpoint, which is sent as many requests as it needs.
+
+A large input is split to the profile's `batch_size` and `batch_tokens`. It comes back in order, as
+one answer with one charge.
+"""
 
 import asyncio
 

@@ -1,4 +1,8 @@
-"""A small model on this machine, held to well-formed JSON and tool calls by a grammar."""
+"""A small model on this machine, held to well-formed JSON and tool calls by a grammar.
+
+It answers one request at a time, reads only text, and makes one tool call a turn. After a tool's
+result it answers in words, unless `tool_choice` demands a call.
+"""
 
 from contextlib import aclosing
 from secrets import token_hex
@@ -30,6 +34,9 @@ from shared.llm.providers.local_process import LocalProcess
 from shared.llm.providers.provider import Batches, Notes, Provider, note_translation
 
 DEFAULT_MAX_TOKENS = 1024
+"""Limit: Tokens in an answer of the local model, unless the request says otherwise. The answer is
+then cut short.
+"""
 # Without one, the default weights refuse some plain questions.
 DEFAULT_SYSTEM = "You are a helpful assistant. Answer the question directly."
 NO_TOOL = "no tool"  # Has a space, so no tool can be called that.

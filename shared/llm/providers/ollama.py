@@ -1,4 +1,8 @@
-"""A model that Ollama serves. Ollama says what it can do, and is told which window to give it."""
+"""A model that Ollama serves. Ollama says what it can do, and is told which window to give it.
+
+Thinking is dropped for a model that cannot think. Tools and images are refused for one that cannot
+take them, so that a group moves on to its next member.
+"""
 
 import re
 from contextlib import aclosing
@@ -20,7 +24,11 @@ from shared.llm.providers.connections import Connections
 from shared.llm.providers.http import MALFORMED, HttpProvider
 from shared.llm.providers.provider import Batches, Notes
 
-USUAL_WINDOW = 32_768  # Ollama's own can be 4,096, which an agent's tools alone may fill.
+USUAL_WINDOW = 32_768
+"""Limit: Tokens in the window that Ollama is asked for, unless `maxTokenLength` or the Modelfile's
+`num_ctx` gives another, or the model takes fewer. A prompt that does not fit is an error. Ollama's
+own default can be too small for an agent's tools alone.
+"""
 LIST_SECONDS = 2
 SHOW_SECONDS = 10
 FRESH_SECONDS = 300  # A model can be pulled again under the same name.

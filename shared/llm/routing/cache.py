@@ -26,6 +26,7 @@ from shared.storage.formats import Format
 
 FORMAT = Format("cached answer")
 TTL_SECONDS = 7 * 86_400
+"""Limit: Seconds that a cached answer is kept. The model is then asked again."""
 SHAPES = {kind.__name__: TypeAdapter(kind) for kind in get_args(StreamEvent)}
 
 

@@ -6,6 +6,9 @@ from shared.llm.codecs.refusals import RefusedParameter
 from shared.llm.conversation import ModelRequest
 
 MAX_REMEMBERED = 64
+"""Limit: Refused parameters that an instance remembers for each endpoint, for an hour. A forgotten
+one costs a refused attempt, which is free.
+"""
 # Then the parameter is tried again, as the provider may have come to take it.
 REMEMBERED_SECONDS = 3600
 

@@ -2,6 +2,9 @@
 
 An attempt reserves its likely cost, and settles it when it ends. The cost is added to the step that
 is at work, so no tool or feature counts its own calls.
+
+An attempt that broke off, timed out, was cancelled or lost to a hedged copy is charged too, since
+the provider may bill for it. What the provider does not count is estimated.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +27,10 @@ from shared.llm.routing.endpoint import Endpoint
 
 # After these the provider has probably done work that it will bill for.
 UNANSWERED = ("provider_timeout", "answer_cut_off", "answer_too_large", "unsupported_output")
-MAX_TEXT_BYTES = 16 * 2**20  # About four million tokens.
+MAX_TEXT_BYTES = 16 * 2**20
+"""Limit: Bytes of text, reasoning and tool calls in one answer, which is about four million tokens.
+The call then fails.
+"""
 
 
 @dataclass

@@ -1,4 +1,8 @@
-"""Sending a request again, to the same endpoint, without what its provider has just refused."""
+"""Sending a request again, to the same endpoint, without what its provider has just refused.
+
+This covers an optional parameter and signed reasoning. Each is named in `x-cortex-dropped`. A
+Messages request that sets `prefix_mismatch_behavior` to `error` gets the provider's error.
+"""
 
 from collections.abc import Awaitable, Callable
 
