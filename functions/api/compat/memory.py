@@ -134,6 +134,7 @@ def _register(method: str, path: str, tool: str) -> None:
             await memory_api(call, namespace).call(tool, given | call.request.path_params)
         )
 
+    call_its_tool.__doc__ = f"Call the tool `{tool}`, whose arguments `GET /api/tools` lists."
     described: Json = {}
     if "{id}" in path:
         described["parameters"] = [ID_PARAMETER]
@@ -144,7 +145,6 @@ def _register(method: str, path: str, tool: str) -> None:
         call_its_tool,
         methods=[method],
         name=f"memory_{tool}",
-        description=f"It takes the arguments of the tool `{tool}`, which `GET /api/tools` lists.",
         openapi_extra=described,
     )
 

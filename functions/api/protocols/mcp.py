@@ -56,6 +56,7 @@ async def serve_mcp(call: CurrentCall, namespace: Namespace) -> Response:
 @router.post("/run", openapi_extra=RawBody(AgentQuestion))
 @policy(is_oauth_resource=False)
 async def ask_planned_agent(call: CurrentCall) -> Response:
+    """Ask the planned agent with `{input}`, and get its answer as `{output}`."""
     return await serve_agent(call)
 
 
