@@ -1,6 +1,7 @@
 """A group of commands, which may be coroutine functions, and how their help is shown."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from functools import wraps
 from inspect import iscoroutinefunction
@@ -21,6 +22,11 @@ def _with_bare_flags(parameters: list[Any]) -> list[Any]:
 
 
 class _Command(TyperCommand):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.help:  # Typer would keep the docstring's line breaks, beside the terminal's own.
+            self.help = re.sub(r"(?<=\S)\n(?=\S)", " ", self.help)
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
 

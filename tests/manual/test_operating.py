@@ -8,7 +8,9 @@ import openai
 import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from typer.testing import CliRunner
 
+from cortex.cli.main import app
 from shared.config import load_config
 from shared.core.errors import ConfigError
 from tests.manual.pages import blocks, path_of
@@ -206,3 +208,12 @@ def test_the_figures_name_benchmarks_that_exist(page):
     assert blocks(page) == []
     assert named
     assert [name for name in named if not (ROOT / f"benchmarks/{name}.py").exists()] == []
+
+
+def test_a_commands_help_is_wrapped_only_by_the_terminal():
+    shown = CliRunner().invoke(app, ["deploy", "check", "--help"], env={"COLUMNS": "80"}).output
+    about = shown.partition("╭")[0].strip()
+
+    for paragraph in re.split(r"\n\s*\n", about):
+        lines = [line.strip() for line in paragraph.splitlines()]
+        assert [line for line in lines[:-1] if len(line) < 60] == []
