@@ -128,6 +128,10 @@ class PlannedSettings(Section):
                     "'static' needs from one to max_tasks_per_session `task_types`",
                 )
         entities = list(self.entity_config)
+        if self.agent and self.agent.name != self.agent.id and self.agent.name in entities:
+            # It would define another agent, and its approval rules would guard nothing.
+            message = f"is the planned agent's name. Write its id here: {self.agent.id}"
+            raise Mistake(("entity_config", self.agent.name), message)
         if self.agent:
             entities += [self.agent.id, self.agent.name]
         names = set()

@@ -155,6 +155,15 @@ def test_what_the_original_systems_needed_is_warned_of_with_the_reason(load):
     assert len(warnings) == 5
 
 
+def test_rules_under_a_planned_agents_name_are_not_lost(load):
+    rules = "agent: {name: Report Writer}\nentityConfig: {%s: {approval: {bash: always}}}"
+
+    with pytest.raises(ConfigError, match=r":2: .* Write its id here: Report-Writer"):
+        load(rules % "Report Writer")
+
+    assert load(rules % "Report-Writer").warnings == ()
+
+
 def test_json_mistakes_have_lines_too(load):
     with pytest.raises(ConfigError, match=r"c.json:3: is not valid JSON"):
         load('{\n"port": 1\n"host": "a"}', "c.json")
