@@ -85,23 +85,31 @@ def media_pathways(
     jobs: MediaJobs, transcriber: Transcriber, find: Callable[[str], Pathway]
 ) -> dict[str, Pathway]:
     found = {}
-    for name, (kind, _) in FAMILIES.items():
+    for name, (kind, family) in FAMILIES.items():
         options = {parameter: schema for parameter, (_, schema) in OPTIONS[kind].items()}
         found[name] = Pathway(
-            description=f"Makes {'an image' if kind == 'image' else kind} from text.",
+            description=f"Makes {'an image' if kind == 'image' else kind} from text, "
+            f"{_with_model(family)}.",
             input_parameters={"model": None, **options, **dict.fromkeys(INPUTS.get(kind, ()))},
             execute=Maker(jobs, name, find),
             timeout=jobs.config.media.job_seconds + SPARE_SECONDS,
         )
     for name, family in (("transcribe", ""), ("transcribe_gemini", "gemini")):
         found[name] = Pathway(
-            description="Writes down what is said in a recording.",
+            description=f"Writes down what is said in a recording, {_with_model(family)}.",
             input_parameters=TRANSCRIBE,
             execute=partial(_transcribe, jobs.config, jobs.media_files.links, transcriber, family),
             effect="idempotent",
             timeout=TRANSCRIBE_SECONDS,
         )
     return found
+
+
+def _with_model(family: str) -> str:
+    if not family:
+        return "with `model` or the default one"
+    names = " or ".join(f"`{name}`" for name in family.split("|"))
+    return f"with `model` or the first whose name has {names}"
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,10 @@ class EntityAgent(RunStarter):
     starter: Starter
 
     def pathway(self) -> Pathway:
-        description = "Asks an entity, which may use tools."
+        description = (
+            "Asks the agent that `entityId` names. `resultData` has `toolUsed`, `citations` and "
+            "`runId`."
+        )
         return Pathway(
             description=description, input_parameters=PARAMETERS, execute=self, timeout=1800
         )

@@ -136,7 +136,7 @@ PATHWAYS = {
         "then one sentence on what shows it.",
     ),
     "language": built_in(
-        "Gives the ISO 639-1 code of a text's language.",
+        "Gives the ISO 639-1 code of a text's language, from as much of its start as fits.",
         "Which language is the material written in? Answer with its two-letter ISO 639-1 code "
         "alone.",
         language,
@@ -150,7 +150,7 @@ PATHWAYS = {
         "loaded word or unsupported claim, and name any view that is missing.",
     ),
     "categorize": judging(
-        "Puts a text in one of the given categories.",
+        "Puts a text in one of `categories`, which are separated by commas, or fails.",
         "Choose the one category that fits the material best, from: {{categories}}. Answer with "
         "the category alone, spelt as it is here.",
         categorize,
@@ -163,7 +163,7 @@ PATHWAYS = {
         input_parameters={"count": COUNT | {"default": 4}},
     ),
     "timeline": judging(
-        "Lists a text's events in order.",
+        "Lists a text's events in order, one to a line. `date` is when it was written.",
         "List the material's events from earliest to latest, one to a line, as the date, a colon "
         "and what happened. Invent no date.{{#if date}} It was written on {{date}}: count words "
         "such as 'yesterday' from then.{{/if}}",
@@ -192,7 +192,7 @@ PATHWAYS = {
         format="name definition",
     ),
     "quotes": judging(
-        "Lists the direct quotations in a text.",
+        "Lists the direct quotations in a text, and only those that are really in it.",
         "Copy out each direct quotation in the material, word for word, without its speaker. "
         f"{NUMBERED} {OR_NOTHING}",
         quotes,

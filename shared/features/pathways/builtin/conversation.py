@@ -33,7 +33,7 @@ async def chat_title(run: PathwayRun) -> str:
 
 PATHWAYS = {
     "chat": built_in(
-        "Chats, and remembers the recent turns of each contextId.",
+        f"Chats, and remembers the last {TURNS} turns of each `contextId`.",
         {
             "context": "You are a helpful assistant.{{#if chatContext}} {{chatContext}}{{/if}}",
             "messages": ["{{turns}}"],

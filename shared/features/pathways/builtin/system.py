@@ -33,13 +33,14 @@ class SystemPathways:
                 effect="read",
             ),
             "sys_model_metadata": Pathway(
-                description="The models and redirects, as JSON.",
+                description="The models and redirects, as JSON. A model or group from the config "
+                "is listed if its `metadata` has a `displayName`.",
                 input_parameters={"category": ""},
                 execute=self._model_metadata,
                 effect="read",
             ),
             "sys_get_entities": Pathway(
-                description="The entities and their tools, as JSON.",
+                description="The agents and their tools, as JSON.",
                 execute=self._entities,
                 effect="read",
             ),

@@ -80,7 +80,8 @@ def lines_of(description: str, instruction: str, **parameters: Any) -> Pathway:
 
 PATHWAYS = {
     "summary": built_in(
-        "Summarises text.",
+        "Summarises text. With a `targetLength` in characters, it tries up to five more times "
+        "to come within 10% of that.",
         "Summarise the material: its main point first, then what supports it. Add nothing of your "
         f"own. {SAME_LANGUAGE}{{{{#if targetLength}}}} Use {{{{targetLength}}}} characters, about "
         "{{ctoW targetLength}} words.{{/if}}{{#if missed}} An earlier attempt had {{missed}} "
@@ -118,21 +119,21 @@ PATHWAYS = {
         temperature=0.8,
     ),
     "complete": built_in(
-        "Continues text.",
+        "Continues text. It refuses one that does not fit the model.",
         "Continue the material from where it stops, in its own voice and language. Answer with the "
         "continuation alone.",
         use_input_chunking=False,
         temperature=0.8,
     ),
     "headline": lines_of(
-        "Suggests headlines.",
+        "Suggests headlines of at most `targetLength` characters. The text must fit the model.",
         "Write {{count}} accurate news headlines for the material.{{#if seoOptimized}} Start each "
         "with words that people would search for.{{/if}}",
         targetLength=LENGTH | {"default": 65},
         seoOptimized=False,
     ),
     "subhead": lines_of(
-        "Suggests subheads.",
+        "Suggests subheads of at most `targetLength` characters. The text must fit the model.",
         "Write {{count}} subheads for the material, each one sentence.{{#if headline}} They go "
         "under "
         "the headline {{toJSON headline}}, and add to it without repeating it.{{/if}}",
