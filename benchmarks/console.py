@@ -1,4 +1,4 @@
-"""How long the console takes to open a very long run, and a large memory.
+"""How long the console takes to open a very long run and a large memory, and to draw an answer.
 
 uv run python -m benchmarks.console
 """
@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import psutil
 from playwright.sync_api import sync_playwright
@@ -48,6 +48,49 @@ UNTIL_PAINTED = """async () => {
   await frame();
   await frame();
   return performance.now() / 1000;
+}"""
+
+SECTION = """## Step
+
+Some **bold** words, `code`, a [link](https://example.com) and $a_1 + b^2$ in a sentence.
+
+- One item
+- Another item
+
+```python
+def add(a: int, b: int) -> int:
+    return a + b
+```
+
+"""
+ANSWERS = {
+    "mixed blocks": SECTION * 250,
+    "one list": "- An item with **bold** words\n" * 1600,
+    "one table": "| a | b |\n|-|-|\n" + "| A cell | `another` one |\n" * 1800,
+    "one block of code": "```python\n" + "total = add(total, 1)  # Again.\n" * 1500,
+}
+# Each is repeated to the greatest length that is read as Markdown.
+HOSTILE = ("#\n", "- a\n", "$\\", "\\\\(a\\a", "$a$ ", "[", "*a ", "a@b.c ", "|a|b|\n|-|-|\n")
+AT_ONCE = """async (text) => {
+  const { Markdown } = await import("/console/lib/markdown/index.js");
+  const [markdown, start] = [new Markdown(), performance.now()];
+  document.body.replaceChildren(markdown.finish(text).element);
+  markdown.element.offsetHeight;
+  return (performance.now() - start) / 1000;
+}"""
+# The milliseconds that each piece takes, with its colouring, its maths and the page's layout.
+STREAM = """async (text) => {
+  const { Markdown } = await import("/console/lib/markdown/index.js");
+  const [markdown, times] = [new Markdown(), []];
+  document.body.replaceChildren(markdown.element);
+  for (let at = 0; at < text.length; at += 40) {
+    const start = performance.now();
+    markdown.append(text.slice(at, at + 40));
+    await scheduler.yield();
+    markdown.element.offsetHeight;
+    times.push(performance.now() - start);
+  }
+  return times;
 }"""
 
 
@@ -106,16 +149,33 @@ def seconds_to_open(browser, url, place, is_there):
         return seconds, sum(now - before.get(pid, 0) for pid, now in cpu_seconds().items())
 
 
+def measure_streaming(browser, url):
+    with browser.new_page() as page:
+        page.goto(url)
+        page.wait_for_selector("nav")
+        page.evaluate(STREAM, SECTION * 20)  # Loads the libraries.
+        for name, text in ANSWERS.items():
+            times = page.evaluate(STREAM, text)
+            first, last = mean(times[: len(times) // 10]), mean(times[-len(times) // 10 :])
+            figures = f"{first:.1f} ms a piece at first, {last:.1f} at last, worst {max(times):.0f}"
+            print(f"An answer of {len(text):,} characters, {name}: {figures}", flush=True)
+        texts = (piece * (199_000 // len(piece)) + "a" for piece in HOSTILE)
+        worst = max(page.evaluate(AT_ONCE, text) for text in texts)
+        print(f"The worst of {len(HOSTILE)} hostile answers: {worst:.1f} s", flush=True)
+
+
 def measure(folder, browser):
     times, config = defaultdict(list), str(Path(folder, "config.json"))
     settings = {"CORTEX_DATA_DIR": folder, "CORTEX_CONFIG_FILE": config}
-    for _ in range(STARTS):
+    for start in range(STARTS):
         # With a provider's key, no local model is loaded. It is never called.
         with server("-m", "cortex", "serve", OPENAI_API_KEY="unused", **settings) as (_, url):
-            seconds_to_open(browser, url, "runs", "document.querySelector('.run-list .state')")
+            seconds_to_open(browser, url, "runs", "document.querySelector('.listing')")
             for name, page in PAGES.items():
                 for when in ("first", "again"):
                     times[name, when].append(seconds_to_open(browser, url, *page))
+            if start == 0:
+                measure_streaming(browser, url)
     for (name, when), samples in times.items():
         seconds, cpu = zip(*samples, strict=True)
         figures = f"median {median(seconds):.2f} s, worst {max(seconds):.2f} s"

@@ -16,6 +16,7 @@ from tests.support.loopback import serving
 from tests.support.processes import ROOT, Process, clean_environment, free_port
 from tests.support.provider import Provider, Say
 from tests.support.python_app import DONE, REFUND
+from tests.support.vendored import check_served, kept
 
 PROGRAM = """
 import sys
@@ -69,6 +70,7 @@ def main(venv, project):
     (site,) = venv.glob("lib/*/site-packages")
     assert not any((site / name).exists() for name in ("shared", "functions", "orchestrators"))
     assert not any((site / name).exists() for name in ("durabletask", "grpc"))
+    assert all((site / "cortex/_functions/console/vendor" / name).exists() for name in kept())
     for package in ("shared", "functions"):
         (project / package).mkdir(parents=True)
         (project / package / "__init__.py").write_text('OWNER = "the user"\n')
@@ -92,6 +94,7 @@ def main(venv, project):
             assert httpx.get(url, headers={"accept": "text/html"}).is_success
             for path in ("/", "/console/pages/chat/chat.css"):
                 assert httpx.get(url.replace("/graphql", path)).is_success
+            check_served(lambda path: httpx.get(url.replace("/graphql", path)))
             assert server.stop() == 0, server.output
 
     assert (said, calls_in(ledger)) == ("Paid.\n", ["charge wheel"])

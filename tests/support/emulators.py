@@ -49,13 +49,15 @@ def node_with_packages():
     (HOME / "node_modules").mkdir(exist_ok=True)
     with FileLock(HOME / "node_modules" / ".installing"):
         if not all((HOME / "node_modules" / name / "package.json").exists() for name in wanted):
-            flags = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
-            done = subprocess.run(
-                [program("npm"), "install", *flags], cwd=HOME, capture_output=True
-            )
-            if done.returncode:
-                missing(f"packages that npm could not install: {done.stderr[-500:]}")
+            npm_install(HOME)
     return node
+
+
+def npm_install(folder, *options):
+    flags = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts", *options]
+    done = subprocess.run([program("npm"), "install", *flags], cwd=folder, capture_output=True)
+    if done.returncode:
+        missing(f"packages that npm could not install: {done.stderr[-500:]}")
 
 
 @contextmanager

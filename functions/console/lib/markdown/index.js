@@ -1,112 +1,94 @@
-// Markdown on the page. As text is added, only its last blocks are read again, and only the
-// elements that differ are touched, so what has been drawn keeps its selection and its scroll.
+// Markdown on the page, whole or as it arrives. As text is added, only its last blocks are read
+// again.
 
-import { fill, h, styles } from "../dom.js";
-import { copyButton } from "../parts.js";
-import { parseBlocks } from "./blocks.js";
-import { parseInline } from "./inline.js";
+import { h, styles } from "../dom.js";
+import { parse } from "./parser.js";
+import { patch } from "./patch.js";
+import { treeOf } from "./tree.js";
 
 await styles(import.meta.resolve("./markdown.css"));
 
+// What follows is shown as plain text, as it could make more elements than a page can bear.
+const MAX_LENGTH = 200_000;
 // The last block's first line may yet turn out to belong to the one before it.
 const UNSETTLED_BLOCKS = 2;
-const UNSETTLED_ROWS = 4;
-const ONLY_MARKS = /^[\s\d#>*+=`~._-]*$/;
+// A block that is longer than this is read again only when it has grown by a share.
+const LONG_BLOCK = 8000;
+const GROWTH = 1.01;
+const OPENING_LENGTH = 1000;
+const RIGHT_TO_LEFT = /^\P{L}*(?=\p{L})[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff]/u;
+const ONLY_MARKS = /^[\s\d#>*+=`~$\\._-]*$/;
 const TABLE_ROW = /^\s*\|/;
 
 export class Markdown {
-  element = h(".markdown", { dir: "auto" });
+  element = h(".markdown");
   text = "";
-  #lines = [""]; // From the first unsettled block on.
-  #drawn = []; // The unsettled blocks, each with its `element`.
+  #settled = []; // The nodes that more text cannot change, bar a link's definition.
+  #unsettled = [];
+  #tail = ""; // The text of the unsettled nodes.
+  #drawnLength = 0; // Of the tail.
 
   append(more) {
+    this.#tail += more;
+    if (this.text.length < OPENING_LENGTH) this.element.dir = directionOf(this.text + more);
     this.text += more;
-    const added = (this.#lines.pop() + more).split(/\r?\n/);
-    this.#lines = this.#lines.concat(added);
-    this.#draw(withoutDoubtfulEnd(this.#lines), true);
+    if (this.text.length > MAX_LENGTH) this.#drawExcess();
+    else if (this.#tail.length < LONG_BLOCK) this.#drawTail();
+    else if (this.#tail.length > this.#drawnLength * GROWTH) this.#drawTail();
   }
 
   /** With the whole text, which may differ from what was appended. */
   finish(text = this.text) {
-    if (!text.startsWith(this.text)) {
-      this.text = "";
-      this.#lines = [""];
-      this.#drawn = [];
-      fill(this.element);
-    }
-    this.append(text.slice(this.text.length));
-    this.#draw(this.#lines, false);
+    const nodes = treeOf(parse(text.slice(0, MAX_LENGTH), false));
+    if (text.length > MAX_LENGTH) nodes.push(excessOf(text));
+    patch(this.element, this.#settled.concat(this.#unsettled), nodes);
+    this.element.dir = directionOf(text);
+    this.text = text;
+    this.#tail = text;
+    this.#settled = [];
+    this.#unsettled = nodes;
+    this.#drawnLength = text.length;
     return this;
   }
 
-  #draw(lines, isGrowing) {
-    const blocks = parseBlocks(lines);
-    patch(this.element, this.#drawn, blocks, isGrowing);
-    if (blocks.at(-1)?.rows?.length > UNSETTLED_ROWS) this.#settleRows(blocks.at(-1));
-    else this.#settleBlocks(blocks, lines.length - 1);
+  #drawTail() {
+    const lines = this.#tail.split(/\r\n?|\n/);
+    const nodes = treeOf(parse(withoutDoubtfulEnd(lines).join("\n"), true), true);
+    patch(this.element, this.#unsettled, nodes);
+    // Only a line that is whole can settle what comes before it.
+    const whole = nodes.filter((node) => node.line < lines.length - 1).length;
+    const settled = nodes.splice(0, Math.max(whole - UNSETTLED_BLOCKS, 0));
+    for (const node of settled) this.#settled.push(node);
+    if (settled.length) this.#tail = lines.slice(nodes[0].line).join("\n");
+    this.#unsettled = nodes;
+    this.#drawnLength = this.#tail.length;
   }
 
-  /** Or a long list or table would be read whole for each word. */
-  #settleRows(block) {
-    const head = this.#lines.slice(block.line, block.rows[0].line);
-    block.rows.splice(0, block.rows.length - UNSETTLED_ROWS);
-    this.#drawn = [block];
-    this.#lines = head.concat(this.#lines.slice(block.rows[0].line));
+  #drawExcess() {
+    const [before, excess] = [this.#unsettled.at(-1), excessOf(this.text)];
+    if (before?.key !== excess.key) {
+      this.finish();
+    } else if (this.text.length > this.#drawnLength * GROWTH) {
+      patch(this.element, [this.#unsettled.pop()], [excess]);
+      this.#unsettled.push(excess);
+      this.#drawnLength = this.text.length;
+    }
   }
+}
 
-  /** Only a line that is whole can settle what comes before it. */
-  #settleBlocks(blocks, wholeLines) {
-    const whole = blocks.filter((block) => block.line < wholeLines).length;
-    const settled = Math.max(whole - UNSETTLED_BLOCKS, 0);
-    this.#drawn = blocks.slice(settled);
-    if (settled) this.#lines = this.#lines.slice(blocks[settled].line);
-  }
+/** With `dir="auto"`, the browser would search all of a text that has no letter for each block. */
+function directionOf(text) {
+  return RIGHT_TO_LEFT.test(text.slice(0, OPENING_LENGTH)) ? "rtl" : "ltr";
+}
+
+function excessOf(text) {
+  return { tag: "p.verbatim", key: "excess", children: [{ text: text.slice(MAX_LENGTH) }] };
 }
 
 /** Marks with no words yet, and a table's head with no rule yet, would be drawn as text first. */
 function withoutDoubtfulEnd(lines) {
-  const [third = "", second = "", last] = ["", "", ...lines.slice(-3)].slice(-3);
+  const [third, second, last] = ["", "", ...lines.slice(-3)].slice(-3);
   if (!ONLY_MARKS.test(last) && !TABLE_ROW.test(last)) return lines;
-  return lines.slice(0, TABLE_ROW.test(second) && !TABLE_ROW.test(third) ? -2 : -1);
-}
-
-/** Makes the last children of `parent`, which show `before`, show `blocks`. */
-function patch(parent, before, blocks, isGrowing) {
-  for (const gone of before.slice(blocks.length)) gone.element.remove();
-  blocks.forEach((block, n) => {
-    const old = before[n] && kindOf(before[n]) === kindOf(block) ? before[n] : null;
-    block.element = old?.element ?? create(block);
-    block.isGrowing = isGrowing && n === blocks.length - 1;
-    if (block.children) {
-      patch(block.element, old?.children ?? [], block.children, block.isGrowing);
-    } else if (block.tag === "pre") {
-      if (block.code !== old?.code)
-        rewrite(block.element.querySelector("code").firstChild, block.code);
-    } else if (block.text !== old?.text || block.isGrowing !== old.isGrowing) {
-      fill(block.element, parseInline(block.text, block.isGrowing));
-    }
-    if (!before[n]) parent.append(block.element);
-    else if (!old) before[n].element.replaceWith(block.element);
-  });
-}
-
-function kindOf({ tag, attributes, language }) {
-  return JSON.stringify([tag, attributes, language]);
-}
-
-function create({ tag, attributes, language, start }) {
-  if (tag !== "pre") return h(tag, { ...attributes, start });
-  const text = new Text();
-  const head = h(
-    ".row.between",
-    h("span.clipped", language),
-    copyButton("Copy code", () => text.data),
-  );
-  return h(".code-block", head, h("pre", { tabindex: 0 }, h("code", text)));
-}
-
-function rewrite(node, text) {
-  if (text.startsWith(node.data)) node.appendData(text.slice(node.length));
-  else node.data = text;
+  const isHead = TABLE_ROW.test(second) && !TABLE_ROW.test(third);
+  return [...lines.slice(0, isHead ? -2 : -1), ""];
 }

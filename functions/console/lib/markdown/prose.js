@@ -1,0 +1,88 @@
+// A markdown-it plugin for where CommonMark misreads an answer. It would take characters out of
+// paths, globs, names and sums, and it expects spaces that Chinese and Japanese do not have.
+
+const CJK = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\u3000-\u30ff\uff00-\uffef]/u;
+const ENDS_ADDRESS = new RegExp(`[\\s“”‘’…—]|${CJK.source}`, "gu");
+// The folders of `C:\Program Files\a` are one word.
+const WORD = /(?:\b[a-z]:(?:\\[\w.()-]+(?: [\w.()-]+){0,3}(?=\\))+|\S)+/gi;
+// A drive, or a backslash that is not there to escape: `\d`, `a\.ssh`, `a\*.txt`, `.\_a`.
+const PATH = /\b[a-z]:\\|\\[\p{L}\d]|[\w%]\\\*?\.[a-z*]|^[.~]{1,2}\\/iu;
+
+// Each is tried where a run of `*` or `_` begins.
+const NEVER_OPENS = [
+  /(?<=[a-z\d)\]])\*(?=[\w(.-])/iy, // a*b*c
+  /(?<=[a-z\d)\]])\*\*(?=[\w(-])(?![a-z]+\*\*)/iy, // x**2 + y**2
+  /\*(?=\/|[._-][a-z\d*{])(?!_[^_*]*_\*)/iy, // *.py, *_test.go
+  /(?<=[^*][/\\]|\w[._-])\*(?!\*)/y, // src/*, test_*
+  /\*\*\/(?![^*\n]*[^*\s/]\*\*|\*\*(?:\s|$))/y, // **/a/**, but not a bold /a
+  /(?<=[\w\\][/\\]|\w\.)_|(?<=\\)_/y, // pkg/_a_, self._a_
+  /__(?:[a-z][a-z\d_]{0,40}|[A-Z][A-Z\d_]{0,40})__/y, // __init__
+  /_\w{1,40}_(?=\.[a-z]|[/\\])/y, // _a_.py
+];
+const NEVER_CLOSES = [
+  /(?<=[/\\])\*(?!\*)/y, // src/*
+  /(?<=[/\\])\*\*[/\\](?!\*\*)/y, // src/**/a
+  /(?<=[_.-])\*\.[a-z]/y, // test_*.py
+  /(?<=[a-z\d)\]])\*(?=[\w(])/iy, // a*b
+  /(?<=\b__(?:[a-z][a-z\d_]{0,40}|[A-Z][A-Z\d_]{0,40}))__/y, // __init__
+  /_+(?=\.[a-z*]|[/\\*]\.)/y, // _a_.py
+];
+
+export function prose(parser) {
+  parser.inline.State = class extends parser.inline.State {
+    scanDelims(start, canSplitWord) {
+      return reconsidered(super.scanDelims(start, canSplitWord), this.src, start);
+    }
+  };
+  parser.inline.ruler.before("escape", "path", backslashOfPath);
+  bareAddresses(parser.linkify);
+}
+
+function reconsidered(run, text, start) {
+  const [before = " ", after = " "] = [text[start - 1], text[start + run.length]];
+  if (text[start] !== "_" && CJK.test(before + after)) {
+    run.can_open ||= /\S/.test(after) && !/[\p{Pe}，。、；：！？]/u.test(after);
+    run.can_close ||= /\S/.test(before) && !/\p{Ps}/u.test(before);
+  }
+  const matches = (pattern) => {
+    pattern.lastIndex = start;
+    return pattern.test(text);
+  };
+  run.can_open &&= !NEVER_OPENS.some(matches);
+  run.can_close &&= !NEVER_CLOSES.some(matches);
+  return run;
+}
+
+function backslashOfPath(state, isSilent) {
+  if (state.src[state.pos] !== "\\") return false;
+  state.inPath ??= pathsIn(state.src);
+  if (!state.inPath[state.pos]) return false;
+  if (!isSilent) state.pending += "\\";
+  state.pos++;
+  return true;
+}
+
+/** For each character, whether it is part of one. */
+function pathsIn(text) {
+  const marks = new Uint8Array(text.length);
+  for (const { 0: word, index } of text.matchAll(WORD)) {
+    if (PATH.test(word)) marks.fill(1, index, index + word.length);
+  }
+  return marks;
+}
+
+function bareAddresses(linkify) {
+  const [test, match, matchAtStart] = ["test", "match", "matchAtStart"].map((name) =>
+    linkify[name].bind(linkify),
+  );
+  linkify.test = (text) => test(text.replace(ENDS_ADDRESS, " "));
+  linkify.match = (text) => match(text.replace(ENDS_ADDRESS, " "));
+  linkify.matchAtStart = (text) => matchAtStart(text.split(ENDS_ADDRESS, 1)[0]);
+  linkify.add("www.", {
+    validate(text, position) {
+      const rest = text.slice(position).split(" ", 1)[0];
+      return Math.max(linkify.testSchemaAt(`//${rest}`, "http:", 0) - "//".length, 0);
+    },
+    normalize: (found) => (found.url = `https://${found.url}`),
+  });
+}
