@@ -1,4 +1,8 @@
-"""One run's log: checked appends, and reading as it grows."""
+"""One run's log: checked appends, and reading as it grows.
+
+Streams read the log, so any instance can serve one. A writer in the same process wakes them, and
+other streams poll.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,12 @@
-"""Do a step under a lease, so that however often it is asked for, its result is recorded once."""
+"""Do a step under a lease, so that however often it is asked for, its result is recorded once.
+
+A duplicate finds the claim and answers that it is busy. An attempt may record its result until
+another takes the step, and its entries are refused after that.
+
+A write's claim is its recorded intent. Whoever takes the step over records an unknown outcome and
+sends nothing, unless the tool can find out what happened. Leases compare the instances' clocks, so
+skew can cost a repeated model call or an unknown outcome, but never a second write.
+"""
 
 import asyncio
 import logging

@@ -28,6 +28,7 @@ from shared.runs.entries import BranchOpened, Ended, Failure
 from shared.runs.state import BranchState
 
 CHECKED_ATTEMPTS = 3
+"""Limit: Results that a task's model may give before one passes its checks. The task then fails."""
 SCRATCHPAD_CHARACTERS = 1500
 CHARACTERS_A_TOKEN = 4
 # After these, another attempt would ask a person again, or might do a thing twice.

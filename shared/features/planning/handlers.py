@@ -48,16 +48,29 @@ CANNOT_WAIT = (
 
 @dataclass
 class TaskContext:
-    """What a scripted task's handler is called with."""
+    """What a task's handler is called with.
+
+    A handler returns text, `(text, format)`, or anything that JSON can hold. A plain function runs
+    on a thread, which a time-out cannot stop. Calls of `llm` and `call_tool` are recorded, so a
+    handler that starts again after a crash or an approval gets the same answers.
+    """
 
     request: str
-    deps: dict[str, str]  # The outputs of the tasks that it depends on.
+    """The user's words."""
+    deps: dict[str, str]
+    """The outputs of the tasks that it depends on, as text, by id and by type."""
     user_id: str | None
+    """None if the request named no user."""
     session_id: str
+    """The run's id."""
     task_id: str
+    """The task's id in the plan."""
     task_name: str
+    """The task's type."""
     instruction: str
+    """The planner's instruction, or else the type's description."""
     input_refs: list[str]
+    """The ids of the tasks that it depends on."""
     _session: Session = field(repr=False)
     _kind: TaskType = field(repr=False)
     _run_inner: Callable[[object, BranchOpened], Awaitable[Ended]] = field(repr=False)
@@ -69,7 +82,7 @@ class TaskContext:
         max_tokens: int | None = None,
         provider: str | None = None,
     ) -> str:
-        """`provider` is an alias in `llm_access`, or any model's name."""
+        """A model's answer. `provider` is an alias in `llm_access`, or any model's name."""
         alias = provider or self._kind.llm_provider or DEFAULT
         max_tokens = max_tokens or self._kind.max_tokens
         messages = [text_message(prompt)]

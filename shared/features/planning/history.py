@@ -33,6 +33,7 @@ PAGE_SIZE = 50
 RECALLED_CHARACTERS = 300
 # So that any record fits a document.
 TEXT_CHARACTERS = 40_000
+"""Limit: Characters of a request, and of an answer, that history keeps. The rest is cut."""
 OUTPUTS_CHARACTERS = 30_000
 
 

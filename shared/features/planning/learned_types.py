@@ -23,7 +23,9 @@ from shared.users.personal_data import Exported
 
 T = TypeVar("T")
 MAX_STAGED = 200
+"""Limit: Learned texts that wait for review in a tenant. The oldest are dropped."""
 MAX_LEARNED = 100
+"""Limit: Learned task types that a tenant has approved. No more can be approved."""
 MAX_HISTORY = 100
 MAX_PRINCIPALS = 100
 
