@@ -1,6 +1,5 @@
 """The architecture's example of a feature works as it is written."""
 
-import re
 import sys
 
 import pytest
@@ -8,15 +7,15 @@ import pytest
 from functions.api import v1
 from functions.features import FEATURES
 from shared import features
+from tests.manual.pages import blocks
 from tests.support.cortex import model
-from tests.support.processes import ROOT
+from tests.support.in_process import serve_in_process
 from tests.support.provider import Say
 
 
 @pytest.fixture
 def word_count(tmp_path, monkeypatch):
-    page = (ROOT / "docs/architecture.md").read_text()
-    feature, routes = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    feature, routes = (block.code for block in blocks("architecture"))
     folder = tmp_path / "source"
     (folder / "word_count").mkdir(parents=True)
     (folder / "word_count/feature.py").write_text(feature)
@@ -29,12 +28,10 @@ def word_count(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
-def test_a_feature_brings_a_tool_a_run_kind_and_a_route(
-    word_count, start_cortex, provider, tmp_path
-):
+def test_a_feature_brings_a_tool_a_run_kind_and_a_route(word_count, provider, tmp_path):
     script = provider.script(Say(calls=[("CountWords", {"text": "a b"})]), Say("Two."))
     entities = {"counter": {"isDefault": True, "tools": ["CountWords"]}}
-    with start_cortex(
+    with serve_in_process(
         tmp_path, {"models": {"m": model(provider)}, "entityConfig": entities}
     ) as app:
         started = app.http.post("/v1/word-counts", json={"text": "one two three", "user": "ann"})
