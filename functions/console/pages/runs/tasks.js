@@ -1,53 +1,71 @@
-// A planned agent's tasks, a column for each wave. Each is a button that says what it waits for.
+// A planned agent's tasks, wave after wave. Each is a button that says what it waits for.
 
-import { fill, h, svg } from "../../lib/dom.js";
-import { section } from "../../lib/figures.js";
+import { fill, h, styles, svg } from "../../lib/dom.js";
+import { section, series } from "../../lib/figures.js";
+import { keepInAddress } from "../../lib/listing.js";
 import { badge, code, notice, refill } from "../../lib/parts.js";
+import { layOut } from "./task-layout.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [168, 60, 56, 16];
+await styles(import.meta.resolve("./tasks.css"));
+
+const COLOURS = 7; // The last of the series is grey.
+
+const addressQuery = () => new URLSearchParams(location.hash.split("?")[1]);
 
 export function taskGraph() {
   const picture = h(".task-graph");
-  const about = h("div", { "aria-live": "polite" });
-  const element = section("Tasks", picture, about);
+  const about = h(".task-details", { "aria-live": "polite" });
+  const element = section("Tasks", h(".tasks", picture, about));
   let tasks = [];
-  let chosen = null;
+  let chosen = addressQuery().get("task");
 
   function show(latest) {
     element.hidden = !latest.length;
     if (JSON.stringify(latest) === JSON.stringify(tasks)) return;
     tasks = latest;
-    draw();
+    if (tasks.length) draw();
   }
 
   function draw() {
-    const { places, width, height } = arrange(tasks);
-    const arrows = tasks.flatMap((task) =>
-      task.depends_on.map((id) =>
+    const { rows, arrows, left, height } = layOut(tasks);
+    const task = tasks.find(({ id }) => id === chosen);
+    const sources = [...new Set(arrows.map(({ from }) => from))];
+    const isChosen = ({ from, to }) => from === chosen || to === chosen;
+    // The chosen ones last, and so on top.
+    const paths = arrows
+      .toSorted((a, b) => Number(isChosen(a)) - Number(isChosen(b)))
+      .map((arrow) =>
         svg("path", {
-          d: arrow(places.get(id), places.get(task.id)),
-          class: [id, task.id].includes(chosen) ? "chosen" : null,
+          d: arrow.path,
+          class: task && !isChosen(arrow) ? "faint" : null,
+          style: { stroke: series(sources.indexOf(arrow.from) % COLOURS) },
         }),
-      ),
+      );
+    const lines = svg("svg", { width: left, height, "aria-hidden": true }, paths);
+    const group = { role: "group", "aria-label": "Task graph" };
+    refill(picture, h("div", group, lines, h("div", rows.map(button))));
+    fill(
+      about,
+      task ? details(task) : h("p.muted", "Choose a task for its instruction and result."),
     );
-    const style = { width: `${width}px`, height: `${height}px` };
-    const buttons = [...places].map(([id, place]) => button(byId(id), place));
-    const lines = svg("svg", { width, height, "aria-hidden": true }, arrows);
-    refill(picture, h("div", { style, role: "group", "aria-label": "Task graph" }, lines, buttons));
-    fill(about, byId(chosen) && details(byId(chosen)));
   }
 
-  const byId = (id) => tasks.find((task) => task.id === id);
+  function choose(id) {
+    chosen = chosen === id ? null : id;
+    const query = addressQuery();
+    if (chosen) query.set("task", chosen);
+    else query.delete("task");
+    keepInAddress(query);
+    draw();
+    if (chosen) about.scrollIntoView({ block: "nearest" });
+  }
 
-  function button({ id, status, depends_on: needs }, { x, y }) {
-    const onclick = () => {
-      chosen = chosen === id ? null : id;
-      draw();
-    };
-    const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
+  function button({ task: { id, status, depends_on: needs }, top, height }) {
+    const style = { top: `${top}px`, height: `${height}px` };
+    const state = { title: id, "data-key": id, "aria-pressed": id === chosen };
     return h(
       "button.task",
-      { style, onclick, title: id, "data-key": id, "aria-pressed": id === chosen },
+      { style, onclick: () => choose(id), ...state },
       h("span.clipped", id),
       badge(status),
       needs.length > 0 && h("span.unseen", `after ${needs.join(", ")}`),
@@ -57,42 +75,12 @@ export function taskGraph() {
   return { element, show };
 }
 
-/** Each task goes level with those that it depends on, or else in the next free row. */
-function arrange(tasks) {
-  const places = new Map();
-  const waves = Map.groupBy(
-    tasks.toSorted((a, b) => a.wave - b.wave),
-    (task) => task.wave,
-  );
-  const level = ({ depends_on: needs }) =>
-    needs.reduce((sum, id) => sum + places.get(id).y / needs.length, 0);
-  let [x, height] = [0, 0];
-  for (const wave of waves.values()) {
-    let free = 0;
-    for (const task of wave.sort((a, b) => level(a) - level(b))) {
-      const y = Math.max(free, level(task));
-      places.set(task.id, { x, y });
-      free = y + HEIGHT + GAP_Y;
-    }
-    [x, height] = [x + WIDTH + GAP_X, Math.max(height, free - GAP_Y)];
-  }
-  return { places, width: x - GAP_X, height };
-}
-
-/** It bends in the gap before its head. */
-function arrow(from, to) {
-  const [y1, y2] = [from.y + HEIGHT / 2, to.y + HEIGHT / 2];
-  const bend = to.x - GAP_X;
-  const middle = to.x - GAP_X / 2;
-  const curve = `C${middle} ${y1} ${middle} ${y2} ${to.x - 8} ${y2}`;
-  return `M${from.x + WIDTH} ${y1}H${bend}${curve}h6m-5 -4l5 4l-5 4`;
-}
-
-function details({ id, name, description, error, output }) {
+function details({ id, name, description, depends_on: needs, error, output }) {
   return h(
     ".card.stack",
     h("h3", id, name !== id && h("span.muted", ` · ${name}`)),
-    h("p.verbatim.muted", description),
+    needs.length > 0 && h("p.small.muted", `After ${needs.join(", ")}`),
+    h("p.verbatim", description),
     error && notice("bad", error),
     output && code(output),
   );
