@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 from pydantic import TypeAdapter
 
 from cortex.agents.background import await_for, wait_for
-from cortex.agents.connection import Connection
+from cortex.agents.connection import Connection, waiting_runs
 from cortex.agents.run import Output, Run
 from cortex.agents.runner import Runner, Where
 
@@ -55,8 +55,8 @@ class Client:
         return await await_for(self._waiting(user))
 
     async def _waiting(self, user: str | None) -> list[Run[Any]]:
-        views = await self._remote.waiting(None, user)
-        return [Run(self._remote, view, None) for view in views if not view["parent"]]
+        views = await waiting_runs(self._remote, None, user)
+        return [Run(self._remote, view, None) for view in views]
 
 
 class RemoteAgent(Runner[Output]):

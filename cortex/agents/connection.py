@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
+from shared.core.errors import CortexError
 from shared.llm.conversation import Json
 
 
@@ -13,7 +14,7 @@ class Connection(Protocol):
 
     async def get(self, run: str) -> Json: ...
 
-    async def waiting(self, entity: str | None, user: str | None) -> list[Json]: ...
+    async def pending(self, entity: str | None, user: str | None) -> list[Json]: ...
 
     async def answer(self, run: str, pending: str, body: Json) -> Json: ...
 
@@ -24,3 +25,15 @@ class Connection(Protocol):
 
     def events(self, run: str, after: int) -> AsyncGenerator[Json, None]:
         """All but the first `after`, until the run has ended or waits for an answer."""
+
+
+async def waiting_runs(to: Connection, entity: str | None, user: str | None) -> list[Json]:
+    """The views of those that wait for a person, newest first."""
+    views = []
+    for run in {item["run"] for item in await to.pending(entity, user)}:
+        try:
+            views.append(await to.get(run))
+        except CortexError as error:
+            if error.code != "run_not_found":  # It may have just been deleted.
+                raise
+    return sorted(views, key=lambda view: view["created_at"], reverse=True)

@@ -19,10 +19,10 @@ from shared.core.validation import validate
 from shared.features.python_agents.feature import PythonAgentsFeature
 from shared.llm.codecs.chat.read_request import read_messages
 from shared.llm.conversation import Json, ModelRequest, text_message
+from shared.runs.awaiting_people import awaiting_people
 from shared.runs.entries import EpochCause
 from shared.runs.events import event_view
 from shared.runs.log import Numbered, RunLog
-from shared.runs.queries import matching_runs
 from shared.runs.views import run_view
 from shared.services import Services
 
@@ -62,11 +62,9 @@ class LocalConnection:
     async def get(self, run: str) -> Json:
         return run_view(await self._log(run))
 
-    async def waiting(self, entity: str | None, user: str | None) -> list[Json]:
+    async def pending(self, entity: str | None, user: str | None) -> list[Json]:
         services = await self.services()
-        filters = {"status": "waiting"} | ({"entity": entity} if entity else {})
-        views = matching_runs(services.runs, self.operator.acting_for(user), filters)
-        return [view async for view in views]
+        return await awaiting_people(services.runs, self.operator.acting_for(user), entity)
 
     async def answer(self, run: str, pending: str, body: Json) -> Json:
         waiting = (await self.services()).agents.pending

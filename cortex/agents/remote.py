@@ -39,16 +39,10 @@ class RemoteConnection:
     async def get(self, run: str) -> Json:
         return await self._send("GET", _path(run))
 
-    async def waiting(self, entity: str | None, user: str | None) -> list[Json]:
-        filters = {"status": "waiting", "entity": entity, "user": user, "limit": 100}
-        query = {name: value for name, value in filters.items() if value}
-        views = []
-        while True:
-            page = await self._send("GET", "/v1/runs", params=query)
-            views += page["data"]
-            if not page["next"]:
-                return views
-            query["after"] = page["next"]
+    async def pending(self, entity: str | None, user: str | None) -> list[Json]:
+        query = {name: value for name, value in (("entity", entity), ("user", user)) if value}
+        found = await self._send("GET", "/v1/pending", params=query)
+        return list(found["data"])
 
     async def answer(self, run: str, pending: str, body: Json) -> Json:
         return await self._send("POST", f"{_path(run)}/pending/{quote(pending, '')}", json=body)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from cortex.agents.background import await_for, wait_for
-from cortex.agents.connection import Connection
+from cortex.agents.connection import Connection, waiting_runs
 from cortex.agents.run import Output, Run, RunStream
 from cortex.agents.stand_ins import StandInModel, StandInStore
 from shared.config import Config, ConfigSource
@@ -118,6 +118,5 @@ class Runner(ABC, Generic[Output]):
         return Run(to, view, self._output)
 
     async def _waiting(self, to: Connection, user: str | None) -> list[Run[Output]]:
-        views = await to.waiting(self.name, user)
-        # A child run's approvals are answered on its parent.
-        return [Run(to, view, self._output) for view in views if not view["parent"]]
+        views = await waiting_runs(to, self.name, user)
+        return [Run(to, view, self._output) for view in views]

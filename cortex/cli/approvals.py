@@ -1,7 +1,6 @@
 """`cortex approvals`. It talks to a running Cortex, so an approver's key is all that it needs."""
 
 import json
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,15 +26,14 @@ PendingId = Annotated[str, Argument(help="The approval's id.")]
 Url = Annotated[str | None, Option(envvar="CORTEX_URL", help="Default: this machine's.")]
 Reason = Annotated[str, Option(help="Kept with the answer. A denial's goes to the model.")]
 Arguments = Annotated[str | None, Option(help="A JSON object, in place of all the model's.")]
-PAGE = 100
 SECONDS = 60
 
 
 @approvals.command("list")
 def list_approvals(url: Url = None, as_json: AsJson = False, config: ConfigFile = None) -> None:
-    """List the calls that wait for approval, with their exact arguments."""
+    """List the calls that wait for approval, oldest first, with their exact arguments."""
     with _connected(url, config) as client:
-        waiting = list(_waiting(client))
+        waiting = client.send("GET", "/v1/pending", params={"kind": "approval"})["data"]
     if as_json:
         print(json.dumps(waiting))
         return
@@ -77,19 +75,6 @@ def deny(
     with _connected(url, config) as client:
         client.send("POST", _path(run, pending), {"approved": False, "reason": reason})
     print("Denied.")
-
-
-def _waiting(client: "ApiClient") -> Iterator[Json]:
-    query: Json = {"status": "waiting", "limit": PAGE}
-    while True:
-        page = client.send("GET", "/v1/runs", params=query)
-        for run in page["data"]:
-            for pending in client.send("GET", f"/v1/runs/{run['id']}")["pending"]:
-                if pending["kind"] == "approval":
-                    yield {"run": run["id"], "user": run["user"]} | pending
-        if not page["has_more"]:
-            return
-        query["after"] = page["data"][-1]["id"]
 
 
 def _path(run: str, pending: str) -> str:

@@ -19,6 +19,7 @@ from shared.agents.entities import (
     Entity,
     partition,
 )
+from shared.agents.listed_tools import ListedTool, listed_tools
 from shared.agents.subagents import why_unavailable
 from shared.agents.tool_registry import ToolRegistry
 from shared.agents.versions import Versions
@@ -45,6 +46,8 @@ READ_ONLY = (
     "secretKeys",
     "missingEnvVars",
     "warnings",
+    "definedAt",
+    "isPython",
     "createdAt",
     "updatedAt",
 )
@@ -81,7 +84,12 @@ class EntityEditor:
         return await self._saved(caller, body, fields)
 
     async def update(
-        self, caller: Principal, entity_id: str, fields: Json, replace: bool
+        self,
+        caller: Principal,
+        entity_id: str,
+        fields: Json,
+        replace: bool,
+        if_version: str | None = None,
     ) -> Entity:
         """Secrets are merged by name either way, since they cannot be read back. Null removes."""
         if fields.get("id", entity_id) != entity_id:
@@ -95,6 +103,9 @@ class EntityEditor:
             entity = self.entities.read(stored)
             if not entity.is_for(caller):  # It has been changed since the check above.
                 raise missing
+            if if_version not in (None, entity.version):
+                why = f"If-Match: '{entity_id}' has been changed, and is now at {entity.version}"
+                raise Conflict(why, field="If-Match", code="entity_changed", status=412)
             await self.versions.keep(caller.tenant, entity)  # An earlier release kept none.
             changed = {names.get(key) for key in fields}
             kept = {k: v for k, v in stored["settings"].items() if not replace and k not in changed}
@@ -142,8 +153,23 @@ class EntityEditor:
             "secretKeys": entity.secret_names,
             "missingEnvVars": entity.missing,
             "warnings": warnings,
+            "definedAt": self.entities.place_of(entity),
+            "isPython": self.entities.is_in_python(entity),
         }
         return head | shown | facts | times
+
+    async def tools_on_offer(
+        self, caller: Principal, entity_id: str | None
+    ) -> tuple[list[ListedTool], list[str]]:
+        """As they would be if the caller saved this entity, or a new one."""
+        caller.check_backend("tools")
+        settings = EntityConfig()
+        if entity_id:
+            entity = await self.entities.get(caller, entity_id)
+            if entity.stored or caller.is_root:  # Nobody else may read its patterns.
+                settings = entity.settings
+        draft = Entity("", settings, [], _rights_of(caller), inherited=self.entities.rules)
+        return await listed_tools(self.tools.toolsets, draft)
 
     async def check_own(self, caller: Principal, entity_id: str) -> None:
         caller.check_backend("entities")
@@ -190,10 +216,7 @@ class EntityEditor:
             "settings": settings.model_dump(mode="json", exclude_unset=True, exclude={"secrets"}),
             "sealed": settings.secrets and self.sealer.seal(settings.secrets, owner),
             "secret_names": sorted(settings.secrets),
-            "grants": [
-                None if grant is None else list(grant) for grant in (caller.models, caller.tools)
-            ],
-            "sees_environment": caller.is_root,
+            **_rights_of(caller),
         }
         await self._check_agents(caller, self.entities.read(stored))
         return stored | {"created_at": created_at, "updated_at": time.time()}
@@ -204,6 +227,11 @@ class EntityEditor:
             visible = child if child and child.is_for(caller) else None
             if why := why_unavailable(entity, name[:100], visible):
                 raise InvalidRequest(f"agents: {why}", field="agents")
+
+
+def _rights_of(maker: Principal) -> Json:
+    grants = [None if grant is None else list(grant) for grant in (maker.models, maker.tools)]
+    return {"grants": grants, "sees_environment": maker.is_root}
 
 
 def _check_sizes(settings: EntityConfig) -> None:

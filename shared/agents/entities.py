@@ -88,12 +88,12 @@ class Entity:
 
     def rule_for(self, tool: Tool) -> Approval:
         """An entity can only make a tool's rule stricter."""
-        return strictest(
-            tool.approval,
-            Rules([*self.settings.approval.items()]).of_tool(tool),
-            self.inherited.of_tool(tool),
-            self.inherited.of_names(*tool.peers),
-        )
+        own = Rules([*self.settings.approval.items()])
+        return strictest(self.server_rule_for(tool), own.of_tool(tool))
+
+    def server_rule_for(self, tool: Tool) -> Approval:
+        inherited = self.inherited
+        return strictest(tool.approval, inherited.of_tool(tool), inherited.of_names(*tool.peers))
 
     def rule_for_any(self, *names: str) -> Approval:
         """For what can be done by any of the tools with these names."""
@@ -201,6 +201,17 @@ class Entities:
             and caller.may_run(entity.id)
             and not (caller.role == "user" and (entity.settings.is_system or entity.missing))
         ]
+
+    def place_of(self, entity: Entity) -> str | None:
+        """The file and line that define it. None if it is stored or built in."""
+        if entity.is_planned:
+            return self._config.document.place(("agent",))
+        if entity.id in self._config.entity_config:
+            return self._config.document.place(("entity_config", entity.id))
+        return None
+
+    def is_in_python(self, entity: Entity) -> bool:
+        return entity.id in self._config.python.entities
 
     def secrets_of(self, tenant: str, entity: Entity) -> Mapping[str, str]:
         if not (entity.stored and entity.stored["sealed"]):

@@ -1,10 +1,12 @@
 """Whatever supplies tools to a run. A subclass overrides only what it has."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from shared.agents.entities import Entity
 from shared.agents.selection import ToolSelection
 from shared.config.agents import EntityConfig
+from shared.config.tools import Approval
 from shared.core.errors import CortexError
 from shared.runs.log import RunLog
 from shared.tools.names import glob_within, selects
@@ -13,6 +15,17 @@ from shared.tools.tool import Tool, ToolFailed
 
 class CannotGoOn(CortexError):
     """Raised by a toolset to fail the run, where another error would only be a warning."""
+
+
+@dataclass(frozen=True)
+class ToolOffer:
+    """A tool, or a source of tools, that exists only in a run, as an entity's maker is shown it."""
+
+    name: str
+    description: str
+    approval: Approval = "never"
+    buys: bool = False  # As `Tool.buys`.
+    comes_with: str | None = None  # The setting that brings it, if `tools` does not.
 
 
 class Toolset:
@@ -42,6 +55,10 @@ class Toolset:
     async def tools_for(self, log: RunLog, entity: Entity) -> Sequence[Tool]:
         """Override this one if they depend on the run."""
         return await self.tools()
+
+    def offers(self, entity: Entity) -> Sequence[ToolOffer]:
+        """For the list of tools on offer: those that only `tools_for` gives."""
+        return ()
 
     async def instructions(self, log: RunLog, entity: Entity) -> str:
         """For the system prompt. A `CortexError` becomes the run's warning."""

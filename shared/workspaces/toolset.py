@@ -7,7 +7,7 @@ from functools import partial
 import orjson
 
 from shared.agents.entities import Entity
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config.workspaces import MAX_COMMAND_SECONDS
 from shared.llm.conversation import Json
 from shared.runs.log import RunLog
@@ -55,6 +55,11 @@ class WorkspaceTools(Toolset):
 
     def tool_names(self) -> Sequence[str]:
         return (*TOOL_NAMES, *OLD_NAMES)
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        if not (self.workspaces.config.workspaces.chosen and entity.may_have(SHELL)):
+            return []
+        return [ToolOffer(SHELL, "Run commands in its workspace.", comes_with="workspace")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         find = partial(self.workspaces.access_of_run, log, entity)

@@ -297,6 +297,8 @@ def run_probes(ids):
     yield Probe("POST /v1/runs", repeat, intruder=202, headers={"idempotency-key": "mine"})
     for query in ("", "thread=mine", "status=waiting", f"user={USER}"):
         yield Probe("GET /v1/runs", path=f"/v1/runs?{query}", intruder=200)
+    for query in ("", f"user={USER}"):
+        yield Probe("GET /v1/pending", path=f"/v1/pending?{query}", intruder=200)
     yield Probe("GET /v1/runs", path=f"/v1/runs?after={ids.run}")
     yield Probe("GET /v1/runs/{run}", path=run)
     yield Probe("GET /v1/runs/{run}", path=f"/v1/runs/{ids.job}")
@@ -348,6 +350,7 @@ def record_probes(ids):
         yield Probe(f"GET /v1/{kind}", intruder=200)
         yield Probe(f"GET /v1/{kind}/{{id}}", path=f"/v1/{kind}/mine")
         yield Probe(f"PATCH /v1/{kind}/{{id}}", change, f"/v1/{kind}/mine", destroys=True)
+    yield Probe("GET /v1/tools", path="/v1/tools?entity=mine", shows="")
     versions, version = "/v1/entities/{id}/versions", f"/v1/entities/mine/versions/{ids.version}"
     yield Probe(f"GET {versions}", path="/v1/entities/mine/versions")
     yield Probe(f"GET {versions}/{{version}}", path=version)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Required
 
-from fastapi import Depends
+from fastapi import Depends, Header
 from pydantic import Field, with_config
 from starlette.responses import Response
 from typing_extensions import TypedDict
@@ -12,12 +12,14 @@ from functions.api.http.openapi import RawBody
 from functions.api.http.responses import (
     Deleted,
     JsonResponse,
+    ListShape,
     deleted,
     list_of,
 )
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.replies import EntityList, EntityView, TokenView
 from shared.agents.entities import Entity
+from shared.agents.listed_tools import ListedTool
 from shared.config.agents import EntityConfig
 from shared.core.errors import InvalidRequest
 from shared.core.validation import CLOSED
@@ -25,6 +27,10 @@ from shared.llm.conversation import Json
 
 router = GuardedRouter("Entities")
 DEFAULT_TOKEN_SECONDS = 900
+IfMatch = Annotated[
+    str | None,
+    Header(alias="If-Match", description="A `version`. At any other, it answers 412."),
+]
 
 
 @with_config(CLOSED)
@@ -37,17 +43,25 @@ class NewEntity(EntityConfig):
     id: str | None = None
 
 
+class ToolList(ListShape):
+    data: list[ListedTool]
+    warnings: list[str]
+    """Why a tool server's tools are missing."""
+
+
 # The editor checks an entity's settings, once it has merged them with the stored ones.
 @router.post(
     "/v1/entities", status_code=201, response_model=EntityView, openapi_extra=RawBody(NewEntity)
 )
 async def create_entity(call: CurrentCall) -> Response:
+    """Make an agent. It gets only the models and tools of the key that saves it."""
     entity = await call.services.agents.editor.create(call.principal, await call.json())
     return JsonResponse(await entity_view(call, entity), 201)
 
 
 @router.get("/v1/entities", response_model=EntityList)
 async def list_entities(call: CurrentCall) -> Response:
+    """The agents that the key may run, from the server's files and from the API."""
     agents = call.services.agents
     default = await agents.entities.default_for(call.principal)
     entities = await agents.entities.all(call.principal)
@@ -56,28 +70,42 @@ async def list_entities(call: CurrentCall) -> Response:
 
 @router.get("/v1/entities/{id}", response_model=EntityView)
 async def get_entity(call: CurrentCall, id: str) -> Response:
+    """An agent, with its settings for whoever may change them. Secrets are only named."""
     entity = await call.services.agents.entities.get(call.principal, id, "id")
     return JsonResponse(await entity_view(call, entity))
 
 
 @router.patch("/v1/entities/{id}", response_model=EntityView, openapi_extra=RawBody(EntityConfig))
-async def update_entity(call: CurrentCall, id: str) -> Response:
-    editor = call.services.agents.editor
-    entity = await editor.update(call.principal, id, await call.json(), replace=False)
-    return JsonResponse(await entity_view(call, entity))
+async def update_entity(call: CurrentCall, id: str, if_match: IfMatch = None) -> Response:
+    """Change the settings that are given. Secrets are merged by name, and null removes one."""
+    return await _save(call, id, if_match, replace=False)
 
 
 @router.put("/v1/entities/{id}", response_model=EntityView, openapi_extra=RawBody(EntityConfig))
-async def replace_entity(call: CurrentCall, id: str) -> Response:
+async def replace_entity(call: CurrentCall, id: str, if_match: IfMatch = None) -> Response:
+    """Replace all its settings, except the secrets that are not named."""
+    return await _save(call, id, if_match, replace=True)
+
+
+async def _save(call: Call, entity_id: str, if_match: str | None, replace: bool) -> Response:
+    version = None if if_match in (None, "*") else str(if_match).strip('"')
     editor = call.services.agents.editor
-    entity = await editor.update(call.principal, id, await call.json(), replace=True)
+    entity = await editor.update(call.principal, entity_id, await call.json(), replace, version)
     return JsonResponse(await entity_view(call, entity))
 
 
 @router.delete("/v1/entities/{id}", response_model=Deleted)
 async def delete_entity(call: CurrentCall, id: str) -> Response:
+    """Delete an agent, with its versions, runs, threads, memories, schedules and evaluations."""
     await call.services.deletion.of_entity(call.principal, id)
     return deleted("entity", id)
+
+
+@router.get("/v1/tools", response_model=ToolList)
+async def list_tools(call: CurrentCall, entity: str | None = None) -> Response:
+    """The tools that this key may give an agent. With `entity`, how its patterns match them."""
+    choices, warnings = await call.services.agents.editor.tools_on_offer(call.principal, entity)
+    return JsonResponse({"object": "list", "data": choices, "warnings": warnings})
 
 
 async def _check_minter(call: CurrentCall) -> None:

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from shared.agents.entities import Entity
 from shared.agents.rpc import Offer, ask_and_wait
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config.browser import BROWSER
 from shared.config.colony import ANTS
 from shared.config.desktop import APP_CONTROL
@@ -184,6 +184,9 @@ class AntsFeature(Feature, Toolset):
             return Delegation(entity.id, None, Options(), colony.max_depth)
         alias = ANTS if ANTS in self.config.llm_entries else colony.llm_model or colony.llm_provider
         return Delegation(entity.id, *model_for(self.config, alias), colony.max_depth)
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        return [ToolOffer(ANTS, "Hand a task to one of the tenant's ants, its specialists.")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> Sequence[Tool]:
         return [

@@ -15,7 +15,7 @@ import orjson
 
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config.browser import BROWSER, LEAST_MEMORY
 from shared.config.diagnosis import describe
 from shared.core.errors import CortexError
@@ -69,6 +69,9 @@ class BrowserFeature(Feature, Toolset):
 
     def tool_names(self) -> Sequence[str]:
         return [BROWSER, *(spec.name for spec in actions.specs().values())]
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        return [ToolOffer(BROWSER, "Use web sites in a real browser: click, and fill in forms.")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         if task_of(log).is_private:

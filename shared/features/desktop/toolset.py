@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from shared.agents.entities import Entity
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config import Config
 from shared.config.desktop import APP_CONTROL
 from shared.features.desktop.actions import BY_SIGHT, SHELL, TEXT, Action, Actions
@@ -28,6 +28,11 @@ class AppControl(Toolset):
         self._router = router
         self._desktop = Desktop(config)
         self._actions = Actions(self._desktop)
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        is_roots = entity.stored and entity.stored["sees_environment"]
+        about = "Launch, read and drive applications on the server's own desktop."
+        return [ToolOffer(APP_CONTROL, about, "operator")] if is_roots else []
 
     async def tools_for(self, log: RunLog, entity: Entity) -> Sequence[Tool]:
         if not log.created.caller.is_root:

@@ -11,7 +11,7 @@ import orjson
 from shared.agents.entities import Entity
 from shared.agents.past_runs import PastRun
 from shared.agents.rounds import task_of
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config.tools import Approval
 from shared.core.errors import NotFound
 from shared.core.principal import Principal
@@ -64,6 +64,9 @@ class FileCollectionFeature(Feature, Toolset):
 
     def tool_names(self) -> Sequence[str]:
         return (COLLECTION, *OLD_NAMES)
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        return [ToolOffer(COLLECTION, "List and read the user's files, and hand them new ones.")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         task = task_of(log)

@@ -10,7 +10,7 @@ import orjson
 
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config.forge import FORGE_HINT, FORGED
 from shared.core.errors import CortexError
 from shared.core.schemas import flaw
@@ -52,6 +52,9 @@ class ForgeFeature(Feature, Toolset):
         self.personal_data = [self.servers]
         if not self.config.why_no_forge:
             self.toolsets = [self]
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        return [ToolOffer(FORGED, "Use the tool servers that a model has written.")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         owner = owner_of(log, "forge")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.config.agents import EntityConfig
 from shared.config.knowledge import NamedBase
 from shared.core.attribute_filters import Test, compiled
@@ -46,6 +46,9 @@ class KnowledgeTools(Toolset):
 
     def tool_names(self) -> Sequence[str]:
         return [NAME]
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        return [ToolOffer(NAME, "Search its knowledge bases.", comes_with="knowledge")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         if not entity.settings.knowledge:

@@ -6,7 +6,7 @@ from functools import partial
 
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.core.errors import NotFound
 from shared.core.media_kind import Kind
 from shared.features.media.jobs import MAKING, MediaJobs
@@ -46,6 +46,9 @@ class MediaTools(Toolset):
 
     def tool_names(self) -> Sequence[str]:
         return (CREATE_MEDIA, *OLD_NAMES)
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        return [ToolOffer(CREATE_MEDIA, ABOUT, buys=True)] if self._kinds(entity) else []
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         if not (self._is_named(entity) and (kinds := self._kinds(entity))):

@@ -13,7 +13,7 @@ import orjson
 
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
-from shared.agents.toolset import Toolset
+from shared.agents.toolset import ToolOffer, Toolset
 from shared.core.errors import InvalidRequest
 from shared.features.memory.ids import message_id, namespace_of
 from shared.features.memory.wording import is_question
@@ -47,6 +47,10 @@ class MemoryTools(Toolset):
 
     def tool_names(self) -> Sequence[str]:
         return [MEMORY_TOOLS, *(tool_name(MEMORY_TOOLS, name) for name in OFFERED)]
+
+    def offers(self, entity: Entity) -> list[ToolOffer]:
+        about = "Search and add to what it remembers."
+        return [ToolOffer(MEMORY_TOOLS, about, comes_with="useMemory")]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         if not _has_memory(log, entity):
