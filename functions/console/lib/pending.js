@@ -9,10 +9,10 @@ import { action, code } from "./parts.js";
 
 const MOST_ROWS = 16;
 
-/** The caller removes it at the run's `pending.answered` event. */
-export function pendingCard(run, pending, me) {
+/** The caller removes it at the run's `pending.answered` event, or when `answered` is called. */
+export function pendingCard(run, pending, me, answered) {
   const path = `/v1/runs/${encodeURIComponent(run)}/pending/${encodeURIComponent(pending.id)}`;
-  const answer = (body) => api(path, { body });
+  const answer = (body) => api(path, { body }).then(answered);
   if (pending.kind === "approval") return approval(pending, answer, me);
   if (pending.schema) return toolQuestion(pending, answer);
   if (pending.kind === "question") return question(pending, answer);

@@ -2,24 +2,14 @@
 
 import { api, connection } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { empty, failed, loading } from "../lib/parts.js";
+import { confirm, empty, failed, loading } from "../lib/parts.js";
 import { frame } from "./frame.js";
 import { offlineBanner } from "./offline.js";
+import { pagesFor } from "./pages.js";
 import { signIn } from "./sign-in.js";
+import { followWaiting } from "./waiting.js";
 
-const BACKENDS = ["operator", "service"];
-const CALLERS = [...BACKENDS, "user"];
-// Each page's name and title, and the roles that get it.
-const PAGES = [
-  ["chat", "Chat", CALLERS],
-  ["runs", "Runs", [...CALLERS, "approver"]],
-  ["agents", "Agents", BACKENDS],
-  ["evaluations", "Evaluations", BACKENDS],
-  ["requests", "Requests", ["operator"]],
-  ["knowledge", "Knowledge", CALLERS],
-  ["memory", "Memory", CALLERS],
-  ["operations", "Operations", ["operator"]],
-];
+const UNSAVED = "Your edits on this page have not been saved, and will be lost.";
 
 const root = h(".root");
 let session = new AbortController();
@@ -39,31 +29,73 @@ async function start() {
 }
 
 function enter(me, signal) {
-  const allowed = PAGES.filter(([, , roles]) => roles.includes(me.role));
-  const pages = Object.fromEntries(allowed);
-  const shell = frame(me, pages, start);
+  const pages = pagesFor(me.role);
+  const shell = frame(me, pages, { restart: start, mayLeave, signal });
   let visit = new AbortController();
+  let hasEdits = () => false;
+  let shownPage = null;
+
+  async function mayLeave() {
+    return !hasEdits() || confirm("Leave without saving?", UNSAVED, "Leave");
+  }
 
   function leave() {
     visit.abort();
+    hasEdits = () => false;
     // Back, or the end of a sign-in, can come while one is open.
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   }
 
+  async function navigate({ oldURL, newURL }) {
+    if (hasEdits()) {
+      // The address has changed already, so it is put back while the person decides.
+      history.pushState(null, "", oldURL);
+      if (!(await mayLeave())) return;
+      history.replaceState(null, "", newURL);
+    }
+    route();
+  }
+
   function route() {
     leave();
-    visit = new AbortController();
+    const { signal } = (visit = new AbortController());
     const [, path, search] = /^#?\/?([^?]*)(.*)/.exec(location.hash);
-    const [name, ...args] = path.split("/");
-    const context = { me, signal: visit.signal, query: new URLSearchParams(search) };
-    open(shell, pages, name || Object.keys(pages)[0], args, context);
+    const [given, ...args] = path.split("/");
+    const name = given || pages[0].name;
+    const isFirst = shownPage === null;
+    const tab = shownPage === name && document.activeElement.closest(".tabs a");
+    shownPage = name;
+    // So that the keyboard and a screen reader go on from the new page, not from the sidebar.
+    if (!isFirst) shell.main.focus();
+    open(shell, pages, name, args, {
+      me,
+      signal,
+      query: new URLSearchParams(search),
+      showWaiting: shell.showWaiting,
+      guardEdits: (test) => !signal.aborted && (hasEdits = test),
+    });
+    if (tab) keepOnTab(shell.main, signal);
   }
 
   fill(root, shell.element);
-  addEventListener("hashchange", route, { signal });
+  addEventListener("hashchange", navigate, { signal });
+  addEventListener("beforeunload", (event) => hasEdits() && event.preventDefault(), { signal });
   connection.addEventListener("signed-out", checkSignIn, { signal });
   signal.addEventListener("abort", leave);
   route();
+  followWaiting(shell.showWaiting, signal);
+}
+
+/** Choosing a tab draws its page afresh. The keyboard stays among the tabs, once they are there. */
+function keepOnTab(main, signal) {
+  const observer = new MutationObserver(() => {
+    const tab = main.querySelector(".tabs [aria-current]");
+    if (!tab) return;
+    observer.disconnect();
+    if (document.activeElement === main) tab.focus();
+  });
+  observer.observe(main, { childList: true, subtree: true });
+  signal.addEventListener("abort", () => observer.disconnect());
 }
 
 /** A 401 may also be a provider's or a proxy's, and starting afresh would then never end. */
@@ -72,25 +104,26 @@ async function checkSignIn() {
   if (me && !me.signed_in) start();
 }
 
-async function open(shell, pages, name, args, { me, signal, query }) {
+async function open(shell, pages, name, args, context) {
+  const { me, signal } = context;
   // Each visit has elements of its own, so a slow page cannot draw over the next one.
   const main = h(".view", loading());
   const side = h("div");
   fill(shell.main, main);
   fill(shell.side, side);
   shell.mark(name);
-  if (!Object.hasOwn(pages, name)) {
-    const [first, title] = Object.entries(pages)[0];
-    const home = h("a.button", { href: `#/${first}` }, `Go to ${title}`);
+  const page = pages.find((each) => each.name === name);
+  document.title = `${page?.title ?? "No such page"} · ${me.title}`;
+  if (!page) {
+    const home = h("a.button", { href: `#/${pages[0].name}` }, `Go to ${pages[0].title}`);
     return fill(main, empty("search", "There is no such page", "Check the address.", home));
   }
-  document.title = `${pages[name]} · ${me.title}`;
   try {
     const { render } = await import(`../pages/${name}/index.js`).catch((cause) => {
       throw new Error("Check your connection and that the server is running.", { cause });
     });
     signal.throwIfAborted();
-    await render(fill(main), { args: args.map(decodeURIComponent), query, signal, me, side });
+    await render(fill(main), { ...context, args: args.map(decodeURIComponent), side });
   } catch (error) {
     // A browser remembers that a module failed to load, until the page is reloaded.
     if (!signal.aborted)

@@ -14,6 +14,7 @@ from tests.api.loop.conftest import GOOD, ended, waiting
 from tests.api.loop.test_subagents import PROPOSED, REFUND, asking
 from tests.support.brain import Brain, plan, task
 from tests.support.cortex import KEY
+from tests.support.processes import eventually
 from tests.support.provider import Say
 
 
@@ -77,16 +78,17 @@ def test_each_key_gets_what_it_may_see_and_spends_none_of_its_rate(cortex, provi
 
 def test_ended_runs_are_not_read_and_a_clients_calls_are_not_listed(cortex, provider, till):
     user = uuid4().hex
-    ended(cortex, cortex.start_run(provider.script("Hello."), user=user))
+    over = ended(cortex, cortex.start_run(provider.script("Hello."), user=user))["id"]
     tool = {"type": "function", "function": {"name": "Mine"}}
     script = provider.script(Say(calls=[("Mine", {})]))
     unfinished, _ = waiting(cortex, script, user=user, clientSideTools=[tool])
-    cortex.sweep()
 
-    with patch.object(Runs, "get", autospec=True, side_effect=Runs.get) as get:
-        found = listed(cortex, user=user)
+    def runs_read():
+        with patch.object(Runs, "get", autospec=True, side_effect=Runs.get) as get:
+            assert listed(cortex, user=user)["total"] == 0
+        return {call.args[2] for call in get.call_args_list} & {over, unfinished}
 
-    assert (found["total"], [call.args[2] for call in get.call_args_list]) == (0, [unfinished])
+    eventually(lambda: runs_read() == {unfinished})  # A run leaves the list just after its end.
 
 
 def test_a_tasks_question_is_listed_while_other_tasks_work(start_cortex, tmp_path, provider):
@@ -100,7 +102,7 @@ def test_a_tasks_question_is_listed_while_other_tasks_work(start_cortex, tmp_pat
         "task_types": [{"name": "ask", "human_in_loop": True}],
     }
     with start_cortex(tmp_path, config) as cortex:
-        run, pending = waiting(cortex, provider.script(), entity="Ada")
+        run, pending = waiting(cortex, brain, entity="Ada")
         found = listed(cortex)["data"]
         status = cortex.run(run)["status"]
         for_approvers = listed(cortex, cortex.key(role="approver"))["data"]

@@ -164,6 +164,7 @@ def test_an_earlier_version_is_restored(tenant, provider, visit):
     page = visit(tenant, "#/agents", tenant.secret)
 
     link(page, "till").press("Enter")
+    link(page, "Versions").press("Enter")
     expect(page.locator(".diff .removed")).to_have_text("- Label each parcel once.")
     check_looks(page)
     button(page, "Restore").press("Enter")

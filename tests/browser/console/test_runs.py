@@ -112,14 +112,16 @@ def test_the_timeline_has_the_cost_of_a_call_that_was_cancelled(tenant, provider
     expect(page.locator(".timeline summary").last).to_contain_text("$")
 
 
-def test_an_approver_gets_only_runs_and_answers_an_operators_approval(tenant, provider, visit):
+def test_an_approver_reads_runs_and_answers_an_operators_approval(tenant, provider, visit):
     entity = {"id": "strict", "tools": ["shop"], "approval": "operator"}
     tenant.http.post("/v1/entities", json=entity).raise_for_status()
     script = provider.script(Say(calls=[("shop__charge", {"key": "k"})]), "Charged.")
     tenant.waiting(tenant.start_run(script, entity="strict", user="ann"))
     page = visit(tenant, "", tenant.key(role="approver")["cortex-api-key"])
 
-    expect(page.get_by_role("navigation", name="Pages").get_by_role("link")).to_have_text(["Runs"])
+    links = page.get_by_role("navigation", name="Pages").get_by_role("link")
+    expect(links).to_have_text(["Approvals1 waiting", "Runs"])
+    links.last.click()
     page.get_by_role("link", name=script.prompt).click()
     page.get_by_role("button", name="Approve").click()
 

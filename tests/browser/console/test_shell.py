@@ -4,7 +4,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.console.conftest import serious_findings
+from tests.browser.console.conftest import NARROW, WIDE, serious_findings
 from tests.support.cortex import serve
 
 
@@ -40,6 +40,28 @@ def test_the_browser_itself_refuses_markup_and_other_sites(cortex, visit):
     refused = page.evaluate(attempts, cortex.url.replace("127.0.0.1", "localhost"))
 
     assert refused == ["connect-src", "require-trusted-types-for"]
+
+
+def test_the_keyboard_skips_the_sidebar_and_goes_on_from_each_new_page_or_tab(cortex, visit):
+    page = visit(cortex, "#/agents")
+    main, skip = page.get_by_role("main"), page.get_by_role("link", name="Skip to content")
+    expect(page.get_by_role("link", name="New agent")).to_be_visible()
+
+    page.keyboard.press("Tab")
+    expect(skip).to_be_in_viewport()
+    for key in ("Enter", "Tab"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("link", name="New agent")).to_be_focused()
+    page.get_by_role("group", name="Operate").get_by_role("link", name="Operations").press("Enter")
+    expect(main).to_be_focused()
+    main.get_by_role("link", name="Users").press("Enter")
+    expect(main.locator(".tabs [aria-current]:focus")).to_have_text("Users")
+
+    page.set_viewport_size(NARROW)
+    page.get_by_role("button", name="Menu", exact=True).press("Enter")
+    expect(page.get_by_role("link", name="Operations")).to_be_focused()
+    page.set_viewport_size(WIDE)
+    expect(page.locator("main")).not_to_have_attribute("inert", "")
 
 
 def test_the_keyboard_reaches_the_pages_and_a_chosen_theme_lasts(cortex, visit):

@@ -1,5 +1,7 @@
 """Each way in, through the console's own form."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -8,6 +10,7 @@ from tests.browser.console.test_chat import answers, button, send
 from tests.support.brain import Brain
 from tests.support.cortex import KEY, publish_ui
 
+USERS_PAGES = ["Chat", re.compile("^Approvals"), "Runs", "Knowledge", "Memory"]
 MODES = {
     "none": ({}, {}),
     "token": ({"token": "open-sesame"}, {"Access token": "open-sesame"}),
@@ -33,7 +36,7 @@ def test_a_key_signs_in_until_signing_out(cortex, visit):
     assert serious_findings(page) == []
     sign_in(page, {"API key": KEY})
     expect(pages(page)).to_have_text(
-        ["Chat", "Runs", "Agents", "Evaluations", "Requests", "Knowledge", "Memory", "Operations"]
+        [*USERS_PAGES[:3], "Agents", *USERS_PAGES[3:], "Evaluations", "Requests", "Operations"]
     )
     assert KEY not in page.evaluate("document.cookie + JSON.stringify(localStorage)")
     pages(page).get_by_text("Runs").click()
@@ -50,7 +53,7 @@ def test_a_key_signs_in_until_signing_out(cortex, visit):
 def test_a_users_key_gets_no_operations_and_the_form_once_it_is_revoked(cortex, visit):
     key = cortex.http.post("/v1/keys", json={"role": "user", "user": "bo"}).json()
     page = visit(cortex, key=key["key"], expected=["401"])
-    expect(pages(page)).to_have_text(["Chat", "Runs", "Knowledge", "Memory"])
+    expect(pages(page)).to_have_text(USERS_PAGES)
     expect(page.get_by_label("Message", exact=True)).to_be_visible()
     expect(page.get_by_text("Your chats will be listed here.")).to_be_visible()
 
@@ -79,5 +82,5 @@ def test_a_published_agent_answers_in_each_mode(tmp_path, provider, visit, mode)
 
         expect(answers(page)).to_have_text(["Hello."])
         expect(page.get_by_role("navigation", name="Chats").get_by_role("link")).to_have_text("Hi!")
-        expect(pages(page)).to_have_text(["Chat", "Runs", "Knowledge", "Memory"])
+        expect(pages(page)).to_have_text(USERS_PAGES)
         expect(button(page, "Sign out")).to_have_count(int(bool(fields)))

@@ -40,7 +40,7 @@ export function runHead(run, tab, me, ...controls) {
 function heading(run, status, me) {
   const link = (href, ...words) => h("a", { href }, words);
   const version = `version ${run.version}`;
-  const versions = `#/agents/${encodeURIComponent(run.entity)}`;
+  const versions = `#/agents/${encodeURIComponent(run.entity)}/versions`;
   const facts = [
     run.entity ?? run.pathway,
     run.version && (isBackend(me) ? link(versions, version) : version),
