@@ -25,12 +25,15 @@ class Where(TypedDict, total=False):
     """Where an agent in this process keeps its runs. A server's agent takes none of these."""
 
     tenant: str
+    """The tenant whose runs they are. By default it is `default`."""
     config: Config | ConfigSource
-    """By default, what `cortex serve` would read here."""
+    """A config or its file. By default it is what `cortex serve` would read here."""
     store: StandInStore
-    """An `InMemoryStore`, from `cortex.testing`."""
+    """An `InMemoryStore` from `cortex.testing`, in place of the config's store."""
     model: str | StandInModel
-    """A `ScriptedModel` also brings a store in memory, and needs no config."""
+    """The name of a model to use in place of the agent's, or a `ScriptedModel`, which brings a
+    store in memory and needs no config.
+    """
 
 
 class RunArguments(Where, total=False):
@@ -41,26 +44,31 @@ class RunArguments(Where, total=False):
     files: list[str]
     """The ids of stored files to attach."""
     metadata: dict[str, str | float | bool]
-    """Labels that the run can be found by."""
+    """Labels that the run can be found by. No model sees them."""
 
 
 class Runner(ABC, Generic[Output]):
     name: str
+    """The agent's id."""
     _output: TypeAdapter[Any] | None
 
     @abstractmethod
     def _connection(self, where: Where) -> Connection: ...
 
     async def run(self, prompt: Input, **options: Unpack[RunArguments]) -> Run[Output]:
-        """Run until it has ended or waits for a person. Cancelling this cancels the run."""
+        """Run until the run has ended or waits for a person. Cancelling this cancels the run.
+
+        `prompt` is text, or a list of messages as Chat Completions has them. A run that fails is
+        returned too, with its `error`.
+        """
         return await await_for(self._run(self._connected(options), prompt, options))
 
     def run_sync(self, prompt: Input, **options: Unpack[RunArguments]) -> Run[Output]:
-        """`run` for code that is not async. It works in a notebook too."""
+        """The form of `run` for code that is not async. It works in a notebook too."""
         return wait_for(self._run(self._connected(options), prompt, options))
 
     def stream(self, prompt: Input, **options: Unpack[RunArguments]) -> RunStream[Output]:
-        """`run` with its events as they come, for `for` or `async for`."""
+        """Like `run`, but gives the run's events as they come, to `for` or `async for`."""
         return RunStream(partial(self._start, self._connected(options), prompt, options))
 
     def start(self, prompt: Input, **options: Unpack[RunArguments]) -> Run[Output]:
@@ -68,22 +76,28 @@ class Runner(ABC, Generic[Output]):
         return wait_for(self._start(self._connected(options), prompt, options))
 
     async def start_async(self, prompt: Input, **options: Unpack[RunArguments]) -> Run[Output]:
+        """The async form of `start`."""
         return await await_for(self._start(self._connected(options), prompt, options))
 
     def get(self, run: str, **where: Unpack[Where]) -> Run[Output]:
-        """One of its runs, by id. Another process may have started it."""
+        """Get one of its runs, by its id. Another process may have started it."""
         return wait_for(self._get(self._connected(where, Where), run))
 
     async def get_async(self, run: str, **where: Unpack[Where]) -> Run[Output]:
+        """The async form of `get`."""
         return await await_for(self._get(self._connected(where, Where), run))
 
     def waiting(self, user: str | None = None, **where: Unpack[Where]) -> list[Run[Output]]:
-        """Its runs that wait for an approval or an answer, newest first."""
+        """List its runs that wait for an approval or an answer, newest first.
+
+        With `user`, it lists only that user's.
+        """
         return wait_for(self._waiting(self._connected(where, Where), user))
 
     async def waiting_async(
         self, user: str | None = None, **where: Unpack[Where]
     ) -> list[Run[Output]]:
+        """The async form of `waiting`."""
         return await await_for(self._waiting(self._connected(where, Where), user))
 
     def _connected(self, options: Where, shape: type = RunArguments) -> Connection:

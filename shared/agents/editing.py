@@ -34,8 +34,15 @@ from shared.storage.documents import AlreadyExists
 from shared.storage.sealing import Sealer
 
 MAX_BYTES = 512 * 1024
+"""Limit: Bytes of an agent that is made through the API. A larger one gets a 413."""
 MAX_ITEMS = 1000  # An entity is read again for each step of its runs.
+"""Limit: Resources, tools, custom tools or approval rules of an agent that is made through the API,
+each counted alone. More are refused.
+"""
 MAX_PATTERN_LENGTH = 200  # Compiling a pattern takes quadratic time.
+"""Limit: Characters of a tool pattern in an agent that is made through the API. More are
+refused.
+"""
 PUBLIC = ("name", "description", "avatar", "voice", "isDefault")
 # Ignored in a request, so that what was read can be sent back.
 READ_ONLY = (

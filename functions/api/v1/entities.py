@@ -27,6 +27,8 @@ from shared.llm.conversation import Json
 
 router = GuardedRouter("Entities")
 DEFAULT_TOKEN_SECONDS = 900
+LONGEST_TOKEN_SECONDS = 86_400
+"""Limit: Seconds that a browser's token lasts. A longer `expires_in` is refused."""
 IfMatch = Annotated[
     str | None,
     Header(alias="If-Match", description="A `version`. At any other, it answers 412."),
@@ -36,11 +38,14 @@ IfMatch = Annotated[
 @with_config(CLOSED)
 class NewToken(TypedDict, total=False):
     entities: Required[Annotated[list[str], Field(min_length=1, max_length=50)]]
-    expires_in: Annotated[float, Field(gt=0, le=86_400)]
+    """The agents that it may run. The first is its default."""
+    expires_in: Annotated[float, Field(gt=0, le=LONGEST_TOKEN_SECONDS)]
+    """In seconds. The default is 15 minutes."""
 
 
 class NewEntity(EntityConfig):
     id: str | None = None
+    """Its id, if you want to choose it."""
 
 
 class ToolList(ListShape):
@@ -54,14 +59,18 @@ class ToolList(ListShape):
     "/v1/entities", status_code=201, response_model=EntityView, openapi_extra=RawBody(NewEntity)
 )
 async def create_entity(call: CurrentCall) -> Response:
-    """Make an agent. It gets only the models and tools of the key that saves it."""
+    """Make an agent for the key's tenant. It takes an operator's or a service's key.
+
+    The agent gets only the models and tools of the key that last saved it. It cannot relax an
+    approval rule of the config, and variables in its settings are not expanded.
+    """
     entity = await call.services.agents.editor.create(call.principal, await call.json())
     return JsonResponse(await entity_view(call, entity), 201)
 
 
 @router.get("/v1/entities", response_model=EntityList)
 async def list_entities(call: CurrentCall) -> Response:
-    """The agents that the key may run, from the server's files and from the API."""
+    """List the agents that the key may run, from the server's files and from the API."""
     agents = call.services.agents
     default = await agents.entities.default_for(call.principal)
     entities = await agents.entities.all(call.principal)
@@ -70,20 +79,23 @@ async def list_entities(call: CurrentCall) -> Response:
 
 @router.get("/v1/entities/{id}", response_model=EntityView)
 async def get_entity(call: CurrentCall, id: str) -> Response:
-    """An agent, with its settings for whoever may change them. Secrets are only named."""
+    """Get an agent, with `secretKeys` in place of its `secrets`.
+
+    A caller who cannot change it sees only its name and looks.
+    """
     entity = await call.services.agents.entities.get(call.principal, id, "id")
     return JsonResponse(await entity_view(call, entity))
 
 
 @router.patch("/v1/entities/{id}", response_model=EntityView, openapi_extra=RawBody(EntityConfig))
 async def update_entity(call: CurrentCall, id: str, if_match: IfMatch = None) -> Response:
-    """Change the settings that are given. Secrets are merged by name, and null removes one."""
+    """Change some of an agent's settings. `secrets` are merged by name, and null removes one."""
     return await _save(call, id, if_match, replace=False)
 
 
 @router.put("/v1/entities/{id}", response_model=EntityView, openapi_extra=RawBody(EntityConfig))
 async def replace_entity(call: CurrentCall, id: str, if_match: IfMatch = None) -> Response:
-    """Replace all its settings, except the secrets that are not named."""
+    """Replace all of an agent's settings. `secrets` are merged by name, and null removes one."""
     return await _save(call, id, if_match, replace=True)
 
 
@@ -96,7 +108,10 @@ async def _save(call: Call, entity_id: str, if_match: str | None, replace: bool)
 
 @router.delete("/v1/entities/{id}", response_model=Deleted)
 async def delete_entity(call: CurrentCall, id: str) -> Response:
-    """Delete an agent, with its versions, runs, threads, memories, schedules and evaluations."""
+    """Delete an agent with all that came of it, for every user.
+
+    That is its versions, runs, threads, memories, workspaces, schedules and evaluations.
+    """
     await call.services.deletion.of_entity(call.principal, id)
     return deleted("entity", id)
 
@@ -116,7 +131,12 @@ async def _check_minter(call: CurrentCall) -> None:
     "/v1/tokens", status_code=201, response_model=TokenView, dependencies=[Depends(_check_minter)]
 )
 async def create_token(call: CurrentCall, body: NewToken) -> Response:
-    """For a browser. Name the user whom it is for."""
+    """Make a token for a browser. Name the user whom it is for.
+
+    It works as a key for that user and those agents. It cannot call models or pathways, manage
+    agents, bring an `mcpConfig` or a webhook, or name another user. The key that made it pays, sets
+    its rate, and ends it if revoked.
+    """
     minter = call.principal
     if not minter.user:
         raise InvalidRequest("user: is required", field="user")
