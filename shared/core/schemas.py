@@ -1,8 +1,8 @@
 """Check values against JSON Schemas that users wrote. The library is imported at first use.
 
 The schema of a typed result is checked in full, whoever supplied it. That of a tool or a form which
-a caller or a model supplied is not trusted, so its patterns are not tried. In any schema with
-`patternProperties`, `unevaluatedProperties` is not checked.
+a caller or a model supplied is not trusted, so its patterns are not tried. Beside
+`patternProperties`, `unevaluatedProperties` is not checked, so a typed result cannot have both.
 """
 
 import json
