@@ -333,21 +333,6 @@ class ErasureView(ReplyShape):
     error: str | None
 
 
-class EndpointView(ReplyShape):
-    model: str
-    endpoint: str
-    status: Literal["healthy", "unhealthy", "idle"]
-    calls: int | None
-    errors: int | None
-    problem: str | None
-    latency_seconds: float | None
-    ping_seconds: float | None
-
-
-class EndpointList(ListShape):
-    data: list[EndpointView]
-
-
 class CheckpointView(ReplyShape):
     created_at: float
     bytes: int

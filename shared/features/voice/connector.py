@@ -98,9 +98,7 @@ async def _try(
     endpoint: Endpoint, slot: Batches, connect: Callable[[RealtimeProvider], Awaitable[T]]
 ) -> T:
     assert isinstance(endpoint.provider, RealtimeProvider)
-    if endpoint.config.lacks:
-        message = f"{endpoint.model} needs the variable {endpoint.config.lacks}."
-        raise ModelError(message, status=503, code="provider_key_missing")
+    endpoint.check_key()
     endpoint.chosen_at = time.monotonic()
     seconds = min(OPENING_SECONDS, endpoint.config.timeout)
     if endpoint.requests_per_second:
@@ -113,7 +111,8 @@ async def _try(
     started = time.monotonic()
     try:
         async with asyncio.timeout(seconds):
-            opened = await connect(endpoint.provider)
+            with endpoint.activity.call():
+                opened = await connect(endpoint.provider)
     except TimeoutError:
         message = f"The provider was silent for {seconds:g} s."
         failure = ModelError(message, status=504, transient=True, code="provider_timeout")

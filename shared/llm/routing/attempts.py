@@ -45,9 +45,7 @@ async def begin(
 async def _begin(
     endpoint: Endpoint, request: ModelRequest, notes: Notes, charge: Charge, paced: bool
 ) -> Begun:
-    if endpoint.config.lacks:
-        message = f"{endpoint.model} needs the variable {endpoint.config.lacks}."
-        raise ModelError(message, status=503, code="provider_key_missing")
+    endpoint.check_key()
     endpoint.chosen_at = time.monotonic()
     if paced and endpoint.requests_per_second:
         await endpoint.wait_for_slot(endpoint.requests_per_second)
@@ -60,12 +58,13 @@ async def _begin(
     if demands_call(request):
         begun.rest = with_call_made(begun.rest, request, notes)
     try:
-        async for batch in begun.rest:
-            begun.first += batch
-            if not request.stream:
-                continue
-            if any(map(_has_content, batch)) or len(begun.first) > MAX_HELD_FRAMES:
-                break
+        with endpoint.activity.call():
+            async for batch in begun.rest:
+                begun.first += batch
+                if not request.stream:
+                    continue
+                if any(map(_has_content, batch)) or len(begun.first) > MAX_HELD_FRAMES:
+                    break
     except ModelError as error:
         endpoint.failed(error)
         raise

@@ -13,14 +13,13 @@ from shared.core.fairness import FairSemaphore
 from shared.core.telemetry.context import current_work
 from shared.llm.codecs.failures import BAD_GENERATION, CALLERS_FAULT
 from shared.llm.providers.provider import Provider
+from shared.llm.routing.activity import Activity, RecentCounts
 from shared.llm.routing.gate import Gate
 from shared.llm.routing.known_refusals import KnownRefusals
 
 logger = logging.getLogger("cortex.models")
 MAX_QUEUE_SECONDS = 30
 MAX_QUEUE_LENGTH = 1000
-WINDOW_SECONDS = 300
-BUCKET_SECONDS = 30
 MAX_ERROR_SHARE = 0.1
 MAX_ERRORS_IN_A_ROW = 3
 # An endpoint that is passed over gets a call this often, or its record could never improve.
@@ -43,24 +42,31 @@ class Endpoint:
     chosen_at: float = 0
     problem: str | None = None  # What its operator must mend, until a call succeeds.
     refusals: KnownRefusals = field(default_factory=KnownRefusals)
+    activity: Activity = field(default_factory=Activity)
     _resting_until: float = 0
     _next_slot: float = 0
     _head: FairSemaphore = field(default_factory=lambda: FairSemaphore(1))
     _errors_in_a_row: int = 0
     _latencies: deque[float] = field(default_factory=lambda: deque(maxlen=10))
-    _buckets: dict[int, list[int]] = field(default_factory=dict)  # Calls and errors.
+    _record: RecentCounts = field(default_factory=RecentCounts)  # What its health is judged by.
 
-    def recent(self, now: float) -> tuple[int, int]:
-        """Its calls and errors within the window."""
-        oldest = (now - WINDOW_SECONDS) // BUCKET_SECONDS
-        recent = [counts for bucket, counts in self._buckets.items() if bucket > oldest]
-        calls, errors = (sum(counts[column] for counts in recent) for column in (0, 1))
-        return calls, errors
+    @property
+    def missing_key(self) -> str | None:
+        if not self.config.lacks:
+            return None
+        return f"{self.model} needs the variable {self.config.lacks}."
+
+    def check_key(self) -> None:
+        if message := self.missing_key:
+            error = ModelError(message, status=503, code="provider_key_missing")
+            self.activity.counts.add(calls=1)
+            self.activity.failed(error.code, message)
+            raise error
 
     def is_healthy(self, now: float) -> bool:
         if self.problem:
             return False
-        calls, errors = self.recent(now)
+        calls, errors = self._record.totals(now)
         return errors <= calls * MAX_ERROR_SHARE and self._errors_in_a_row < MAX_ERRORS_IN_A_ROW
 
     def is_due(self, now: float) -> bool:
@@ -71,12 +77,13 @@ class Endpoint:
 
     def succeeded(self, latency: float) -> None:
         if self._errors_in_a_row and not self.is_healthy(time.monotonic()):
-            self._buckets.clear()  # It is back.
+            self._record = RecentCounts()  # It is back.
         if self.problem:
             self.problem = None
             self._resting_until = 0
         self._errors_in_a_row = 0
-        self._count(0)
+        self._record.add(calls=1)
+        self.activity.answered()
         self._latencies.append(latency)
         self.latency = fmean(self._latencies)
 
@@ -85,13 +92,14 @@ class Endpoint:
         if error.status in CALLERS_FAULT or error.code == BAD_GENERATION:
             return
         self._errors_in_a_row += 1
-        self._count(1)
+        self._record.add(calls=1, errors=1)
         problem = error.message
         rest = error.retry_after or 0
         if isinstance(error, OperatorError):
             self.problem = problem = error.with_reason
             rest = OPERATORS_REST_SECONDS
         self._resting_until = time.monotonic() + rest
+        self.activity.failed(error.code, problem)
         logger.warning("%s (endpoint %s): %s", self.model, self.name, problem)
 
     def queue_seconds(self, now: float) -> float:
@@ -111,15 +119,6 @@ class Endpoint:
     def _calls_ahead(self) -> int:
         """Of a call that the current tenant would make now."""
         return self._head.taken + self._head.ahead_of(current_work().tenant)
-
-    def _count(self, errors: int) -> None:
-        bucket = int(time.monotonic() // BUCKET_SECONDS)
-        if bucket not in self._buckets:
-            oldest = bucket - WINDOW_SECONDS // BUCKET_SECONDS
-            self._buckets = {k: v for k, v in self._buckets.items() if k > oldest}
-            self._buckets[bucket] = [0, 0]
-        self._buckets[bucket][0] += 1
-        self._buckets[bucket][1] += errors
 
 
 def in_order(endpoints: list[Endpoint]) -> list[Endpoint]:
