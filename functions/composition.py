@@ -64,6 +64,7 @@ IMPERSONAL_DATA = [
     Impersonal(["latency sample"], ["latency"], "Timings of Cortex's own calls."),
     Impersonal(["host keys"], ["deployment"], "The ids of the deployment and its encryption key."),
     Impersonal(["entity version"], ["entity-versions"], "Definitions, without their users."),
+    Impersonal(["tenant"], ["tenants"], "The names of tenants that may have no key."),
     Impersonal(["import"], ["imports"], "Which export a tenant was filled from."),
     Impersonal(["export", "backup"], [], "A file outside the store."),
     Impersonal(["pool slot", "machine mark"], ["warm-pool", "machines"], "Names of machines."),

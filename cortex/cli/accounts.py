@@ -159,15 +159,15 @@ async def set_budget(
 
 @budgets.command("list")
 async def list_budgets(
-    tenant: Tenant = None, as_json: AsJson = False, config: ConfigFile = None
+    tenant: AnyTenant = None, as_json: AsJson = False, config: ConfigFile = None
 ) -> None:
-    """List a tenant's budgets, with what has been spent."""
+    """List budgets, with what has been spent."""
     async with _accounts(config) as accounts:
         show(await accounts.budget_report(OPERATOR, tenant), as_json)
 
 
 async def usage(
-    by: Annotated[str, Option(help="Any of tenant, key, user, model and day.")] = "tenant,model",
+    by: Annotated[str, Option(help="Any of tenant, key, user, model, entity, day.")] = "tenant,model",
     tenant: AnyTenant = None,
     key: Annotated[str | None, Option(help="Only this key's, by id.")] = None,
     user: Annotated[str | None, Option(help="Only this user's.")] = None,

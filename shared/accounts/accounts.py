@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import date
 
-from shared.accounts.budgets import Budgets
+from shared.accounts.budgets import PERIODS, Budgets
 from shared.accounts.cookies import Cookies
 from shared.accounts.guesses import Guesses
 from shared.accounts.keys import Keys
@@ -12,16 +12,20 @@ from shared.accounts.ledger import MEDIA_COUNTS, TOKEN_COUNTS, Ledger, Row, usag
 from shared.accounts.prices import Prices
 from shared.accounts.shapes import TENANT
 from shared.accounts.supabase import Supabase
+from shared.accounts.tenants import noted_tenants
 from shared.accounts.tokens import Tokens
 from shared.config import Config
 from shared.core.errors import InvalidRequest
 from shared.core.principal import Principal
-from shared.core.validation import did_you_mean, validate
+from shared.core.validation import read_names, validate
 from shared.llm.conversation import Json
 from shared.storage.documents import Documents
 from shared.storage.sealing import Sealer
 
 COUNTS = ("requests", *TOKEN_COUNTS, "unpriced_requests")
+USUAL_GROUPS = "tenant,day,key,user,model"
+FILTERS = ("key", "user", "model", "entity")
+UNRECORDED = ""  # The agent of a row that version 0.1.0 stored.
 
 
 class Accounts:
@@ -44,23 +48,24 @@ class Accounts:
         self._documents = documents
 
     async def budget_report(self, operator: Principal, tenant: str | None) -> list[Json]:
-        return [
-            {"tenant": subject.tenant, "key": None, "user": None}
-            | {subject.kind: subject.name or subject.tenant, **limits}
-            | {"spent": await self.ledger.spent(subject)}
-            for subject, limits in await self.budgets.all(operator, tenant)
-        ]
+        operator.managing(None)
+        spenders = await self.keys.by_budget()
+        report = []
+        for each in await self._tenants(operator, tenant):
+            for subject, limits in await self.budgets.all(operator, each):
+                spent = await self.ledger.spent(subject)
+                used_up = [p for p in PERIODS if limits[p] is not None and spent[p] >= limits[p]]
+                whose = {"tenant": subject.tenant, "key": None, "user": None}
+                whose[subject.kind] = subject.name or subject.tenant
+                use = {"spent": spent, "used_up": used_up, "keys": spenders[subject]}
+                report.append(whose | limits | use)
+        return report
 
     async def usage_report(self, caller: Principal, query: Mapping[str, str]) -> Json:
         """An operator sees a tenant, or every tenant. Any other key sees its own use."""
-        groups = [
-            name.strip() for name in query.get("group_by", ",".join(Row._fields)).split(",") if name
-        ]
-        if unknown := set(groups) - set(Row._fields):
-            name = min(unknown)
-            fix = did_you_mean(name, Row._fields) or f" Choose from {', '.join(Row._fields)}."
-            raise InvalidRequest(f"group_by: cannot group by '{name[:50]}'.{fix}", field="group_by")
-        wanted = {name: query[name] for name in ("key", "user", "model") if query.get(name)}
+        groups = read_names(query.get("group_by", USUAL_GROUPS), Row._fields, "group_by")
+        lacking = read_names(query.get("without", ""), ("key", "user", "entity"), "without")
+        wanted = {name: query[name] for name in FILTERS if query.get(name)}
         if caller.user:
             wanted["user"] = caller.user
         if caller.role != "operator":
@@ -73,8 +78,8 @@ class Accounts:
         for tenant in await self._tenants(caller, query.get("tenant")):
             rows = usage_rows(self._documents, tenant)
             async for stored in rows.scan(after, before and f"{before}~"):
-                row = stored.value
-                if wanted.items() <= row.items():
+                row = {"entity": UNRECORDED} | stored.value
+                if wanted.items() <= row.items() and all(row[name] is None for name in lacking):
                     names = (*COUNTS, *MEDIA_COUNTS, "cost_nanodollars")
                     counts = {name: row.get(name, 0) for name in names}
                     sums[tuple(row[name] for name in groups)].update(counts)
@@ -86,7 +91,9 @@ class Accounts:
 
     async def _tenants(self, caller: Principal, tenant: str | None) -> list[str]:
         if not validate(TENANT, tenant, ("tenant",)):
-            return await self.keys.tenants() if caller.is_root else [caller.tenant]
+            if not caller.is_root:
+                return [caller.tenant]
+            return sorted({*await self.keys.tenants(), *await noted_tenants(self._documents)})
         return [caller.tenant if tenant == caller.tenant else caller.managing(tenant)]
 
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from shared.accounts.grants import check_budget_within
 from shared.accounts.shapes import NEW_BUDGET, TENANT
+from shared.accounts.tenants import note_tenant
 from shared.core.cached import Cached
 from shared.core.errors import Forbidden
 from shared.core.principal import Principal
@@ -71,6 +72,8 @@ class Budgets:
             own = BudgetSubject(operator.tenant, "key", operator.first_key or operator.key)
             check_budget_within(fields, await self.stored(own))
         subject = BudgetSubject(tenant, "user", user) if user else BudgetSubject(tenant, "tenant")
+        if tenant != operator.tenant:
+            await note_tenant(self._documents, tenant)
         await self.store(subject, fields)
         return {"tenant": tenant, "user": user} | {period: fields.get(period) for period in PERIODS}
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Container
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -145,6 +146,15 @@ class Keys:
 
     async def tenants(self) -> list[str]:
         return sorted({DEFAULT_TENANT} | {key["tenant"] async for key in self._keys.values()})
+
+    async def by_budget(self) -> defaultdict[BudgetSubject, list[str]]:
+        """The ids of the keys that spend each key's budget: its replacements, and keys it made."""
+        spenders = defaultdict(list)
+        async for key in self._keys.values():
+            makers = [BudgetSubject(tenant, "key", maker) for tenant, maker in key["makers"]]
+            for subject in (_account(key), *makers):
+                spenders[subject].append(key["id"])
+        return spenders
 
     async def get(self, operator: Principal, key_id: str) -> Json:
         return await self._view(await self._own(operator, key_id))

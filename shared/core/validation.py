@@ -95,3 +95,13 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     match = nearest(name, known)
     return f" Did you mean '{match}'?" if match else ""
+
+
+def read_names(text: str, known: Sequence[str], field: str) -> list[str]:
+    """A query's names, which have commas between them."""
+    names = [name.strip() for name in text.split(",") if name]
+    if unknown := set(names) - set(known):
+        name = min(unknown)
+        fix = did_you_mean(name, known) or f" Choose from {', '.join(known)}."
+        raise InvalidRequest(f"{field}: does not take '{name[:50]}'.{fix}", field=field)
+    return names

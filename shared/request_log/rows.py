@@ -59,7 +59,8 @@ def row_of(call: GatewayCall) -> Json:
         "cache": call.cache,
         "seconds": round(call.seconds, 3),
         "usage": usage_view(reduce(add, usages) if usages else Usage()),
-        "cost": round(sum(costs), 9) if len(costs) == len(charged) else None,
+        "cost": round(sum(costs), 9) if costs or not charged else None,
+        "unpriced": any(each.is_unpriced for each in charged),
     }
     if call.answer is not None:
         row["request"] = last and _bounded(_request_body(last.request))

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -22,6 +22,7 @@ CURSOR = re.compile(rf"(\d{{{TIME_DIGITS}}}-[0-9a-f]{{8}})-(\d{{1,6}})")  # A ba
 class RequestFilter:
     equal: Mapping[str, Any]
     ranges: Mapping[str, tuple[float, float]]  # Both ends are included.
+    without: Sequence[str]  # Fields that are null.
     created_after: float = 0
     created_before: float = inf
 
@@ -30,6 +31,8 @@ class RequestFilter:
         for name, (lowest, highest) in self.ranges.items():
             if amounts[name] is None or not lowest <= amounts[name] <= highest:
                 return False
+        if any(row[name] is not None for name in self.without):
+            return False
         is_in_time = self.created_after <= row["created_at"] < self.created_before
         return is_in_time and all(row[name] == value for name, value in self.equal.items())
 

@@ -56,5 +56,7 @@ def _work(log: RunLog) -> Work:
     created = log.created
     users = {created.user} if created.user else set()
     work = Work(created.origin.request_id, log.ref.tenant, log.ref.id, None, users, created.at)
-    work.thread = created.task.subject().thread
+    subject = created.task.subject()
+    work.thread = subject.thread
+    work.entity = subject.entity
     return work

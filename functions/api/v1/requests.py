@@ -12,6 +12,7 @@ from functions.api.http.responses import ReplyShape, searched_page
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.replies import SearchedPageShape, UsageView
 from shared.core.moments import read_moment
+from shared.core.validation import read_names
 from shared.llm.conversation import Json
 from shared.request_log.search import RequestFilter, page_of_requests
 
@@ -40,6 +41,9 @@ class RequestView(ReplyShape):
     seconds: float
     usage: UsageView
     cost: float | None
+    """What the ledger charged for it. It is null if none of its model calls has a price."""
+    unpriced: bool
+    """Whether the cost leaves out a model, a hosted tool or a service tier that has no price."""
     request: Json | None = None
     response: Json | None = None
 
@@ -59,6 +63,7 @@ class Filters:
     attempts: int | None = None
     status: int | None = None
     error: str | None = None
+    without: str | None = None
     created_after: str | None = None
     created_before: str | None = None
     min_attempts: Amount = None
@@ -85,7 +90,8 @@ async def list_requests(
     wanted = _read_filters(filters, call.principal.user)
     managed = call.principal.managing(tenant)
     page = await page_of_requests(call.services.request_log, managed, wanted, after, limit)
-    return searched_page([{"object": "request"} | row for row in page.items], page.cursor)
+    views = [{"object": "request", "unpriced": row["cost"] is None} | row for row in page.items]
+    return searched_page(views, page.cursor)
 
 
 def _read_filters(filters: Filters, user: str | None) -> RequestFilter:
@@ -103,4 +109,5 @@ def _read_filters(filters: Filters, user: str | None) -> RequestFilter:
         for name in ("created_after", "created_before")
         if name in given
     }
-    return RequestFilter(equal, ranges, **times)
+    without = read_names(given.get("without", ""), ("key", "user"), "without")
+    return RequestFilter(equal, ranges, without, **times)

@@ -2,12 +2,22 @@
 
 import { sleep } from "./api.js";
 import { h, styles } from "./dom.js";
+import { costText } from "./format.js";
 import { load, notice, refill } from "./parts.js";
 
 await styles(import.meta.resolve("../styles/figures.css"));
 
 const SERIES = 8;
 const POLL_MS = 3000;
+const DOLLARS = { style: "currency", currency: "USD", maximumFractionDigits: 9 };
+
+/** With every digit that the ledger keeps. */
+export const exactMoney = new Intl.NumberFormat("en", DOLLARS).format;
+
+/** Of anything with a `cost` that leaves out what is `unpriced`. Its title has every digit. */
+export function cost(priced) {
+  return h("span", { title: priced.cost ? exactMoney(priced.cost) : null }, costText(priced));
+}
 
 /** The colour of a chart's nth series. */
 export const series = (n) => `var(--series-${n % SERIES})`;

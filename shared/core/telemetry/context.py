@@ -18,6 +18,7 @@ class Work:
     began_at: float = field(default_factory=time.time)
     is_background: bool = False  # Nobody waits for it, so it comes last at every queue.
     thread: str | None = None
+    entity: str | None = None  # Of the run, whose usage is counted under it.
     # For the request log. The ledger adds each attempt, if there is a list.
     model_calls: list[Any] | None = None
     error_code: str | None = None

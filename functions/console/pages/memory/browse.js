@@ -3,6 +3,7 @@
 import { h } from "../../lib/dom.js";
 import { choice, swatch } from "../../lib/figures.js";
 import { count } from "../../lib/format.js";
+import { keepInAddress } from "../../lib/listing.js";
 import { action, badge, empty, load, time, toast } from "../../lib/parts.js";
 import { detail } from "./detail.js";
 import { CATEGORIES, colourOf, graph } from "./graph.js";
@@ -14,14 +15,28 @@ const MIN_SCORE = 0.3; // Below it, an agent's query would not find the memory.
 const NEAREST = 30;
 const KINDS = { "": "All kinds", ...Object.fromEntries(CATEGORIES.map((kind) => [kind, kind])) };
 
-export function browse(memory) {
+/** The address keeps the `search`, the `kind`, how many `pages` are shown, and the chosen `memory`. */
+export function browse(memory, query) {
   const list = h(".stack");
   const side = h(".stack.memory-side", { tabindex: -1 });
-  let category = "";
-  let chosen = null;
+  let category = CATEGORIES.includes(query.get("kind")) ? query.get("kind") : "";
+  let chosen = query.get("memory");
+
+  function keep(parts) {
+    for (const [name, value] of Object.entries(parts)) {
+      if (value) query.set(name, value);
+      else query.delete(name);
+    }
+    if (list.isConnected) keepInAddress(query);
+  }
+
+  function filter() {
+    keep({ search: field.value.trim(), kind: category, pages: null });
+    showList();
+  }
 
   function showList() {
-    const text = field.value.trim();
+    const text = query.get("search");
     kinds.hidden = Boolean(text);
     return load(list, () => (text ? search(text) : latest()));
   }
@@ -35,7 +50,7 @@ export function browse(memory) {
 
   async function latest() {
     const items = h("ol.plain.memories");
-    const more = h("button.button", { onclick: action(add) }, "Show more");
+    const more = h("button.button", { onclick: action(addPage) }, "Show more");
     const shown = new Set(); // A memory made meanwhile pushes a shown one onto the next page.
     let offset = 0;
     async function add() {
@@ -43,11 +58,17 @@ export function browse(memory) {
       const added = found.memories.filter(({ id }) => !shown.has(id)).map((each) => item(each));
       for (const { id } of found.memories) shown.add(id);
       items.append(...added);
-      if (offset) added[0]?.firstChild.focus();
-      more.hidden = (offset += PAGE_SIZE) >= found.count;
-      return found.count;
+      offset += PAGE_SIZE;
+      more.hidden = offset >= found.count;
+      return { total: found.count, added };
     }
-    const total = await add();
+    async function addPage() {
+      const { added } = await add();
+      added[0]?.firstChild.focus();
+      keep({ pages: offset / PAGE_SIZE });
+    }
+    const { total } = await add();
+    while (!more.hidden && offset < PAGE_SIZE * Number(query.get("pages"))) await add();
     if (!total) return empty("memory", "There are none", "Choose another kind, or add a memory.");
     return [h("h2", "Latest", h("span.muted.small", ` of ${count(total)}`)), items, more];
   }
@@ -66,6 +87,7 @@ export function browse(memory) {
 
   function choose(id) {
     chosen = id;
+    keep({ memory: id });
     for (const button of list.querySelectorAll("[data-id]")) {
       button.ariaCurrent = button.dataset.id === id;
     }
@@ -104,15 +126,16 @@ export function browse(memory) {
     type: "search",
     "aria-label": "Search memory",
     placeholder: "Search by meaning or by words",
-    oninput: () => field.value || showList(),
+    value: query.get("search"),
+    oninput: () => field.value || filter(),
   });
   const kinds = choice("Kind", KINDS, category, (kind) => {
     category = kind;
-    showList();
+    filter();
   });
   const onsubmit = (event) => {
     event.preventDefault();
-    showList();
+    filter();
   };
   const submit = h("button.button.primary", "Search");
   showList();

@@ -16,7 +16,7 @@ export async function detail(memory, id, drawing, { choose, close, erased }) {
     drawing,
   ]);
   const erase = action(async () => {
-    const consequence = `“${around.nodes[0].name}” goes for good, with its history and all that was derived from it. ${IN_CHATS}`;
+    const consequence = `“${around.nodes[0].name}” goes for good from the namespace ${memory.description}, with its history and all that was derived from it. ${IN_CHATS}`;
     if (await confirm("Erase this memory?", consequence, "Erase")) {
       erased(await memory.erase({ id }));
     }

@@ -5,7 +5,7 @@ import { api } from "../../lib/api.js";
 export const IN_CHATS =
   "An agent's chats lose the messages that it was learned from too, with their replies.";
 
-export function namespaceOf(namespace, user, signal) {
+export function namespaceOf(namespace, user, me, signal) {
   // A header holds bytes, which the server reads as UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(user));
   const headers = user ? { "x-cortex-user": bytes } : {};
@@ -25,7 +25,10 @@ export function namespaceOf(namespace, user, signal) {
     return answer;
   }
 
+  const owner = user || me.user_id;
+  const whose = owner ? `the user ${owner}` : "the key that you signed in with";
   return {
+    description: `“${namespace}” of ${whose}`,
     read: (what, query) => ask(`/api/${what}`, query),
     tool: (name, given = {}) => ask(`/api/tools/${name}`, {}, given),
     erase,

@@ -21,9 +21,9 @@ export async function vitals(memory, stats, reload) {
       : "Nothing was observed in the last two weeks.",
     Embedder: stats.embedder,
   };
-  const consequence = `All ${count(stats.memory_count)} memories of “${stats.namespace}” go for good. ${IN_CHATS}`;
+  const consequence = `All the memories (${count(stats.memory_count)}) in it go for good. ${IN_CHATS}`;
   const erase = action(async () => {
-    if (!(await confirm("Erase this namespace?", consequence, "Erase"))) return;
+    if (!(await confirm(`Erase the namespace ${memory.description}?`, consequence, "Erase"))) return;
     await memory.erase({ everything: true });
     await reload();
   });

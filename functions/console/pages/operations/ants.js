@@ -3,11 +3,12 @@ import { badge, empty, load, table, time } from "../../lib/parts.js";
 import { actions, dangerButton, named } from "./rows.js";
 
 const SOURCES = { manual: "By an operator", gap: "For a missing skill", forged: "Forged" };
-const STOPPING = "It is offered to agents no more, and its runs are cancelled.";
 
-export function ants(body, signal) {
+export function ants(body, { signal, me }) {
+  const stopping = `No agent of the tenant ${me.tenant} is offered this ant again, and its runs are cancelled.`;
+  const show = () => ants(body, { signal, me });
   const stop = ({ name }) =>
-    dangerButton("Stop", name, STOPPING, "POST", `/v1/ants/${name}/stop`, () => ants(body, signal));
+    dangerButton("Stop", name, stopping, "POST", `/v1/ants/${name}/stop`, show);
   const columns = [
     { title: "Ant", cell: (ant) => named(ant.name, ant.description) },
     { title: "Status", cell: (ant) => badge(ant.status) },

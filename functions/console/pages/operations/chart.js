@@ -3,44 +3,49 @@
 import { fill, h } from "../../lib/dom.js";
 import { swatch } from "../../lib/figures.js";
 import { table } from "../../lib/parts.js";
+import { totalOf } from "./accounts.js";
+import { shortDay } from "./periods.js";
 
 const LINES = 4;
-const dayName = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
-const nameOf = (day) => dayName.format(new Date(day));
 
-/** Each of `stacks` is `{name, colour, byDay}`. `format` writes an amount. */
-export function chart(title, days, stacks, format) {
-  const amount = (stack, day) => stack.byDay[day] ?? 0;
-  const total = (day) => stacks.reduce((sum, stack) => sum + amount(stack, day), 0);
-  const most = Math.max(...days.map(total));
+/**
+ * Each of `stacks` is `{name, colour, rows}`, with rows of usage. `of` gives a total's amount, `show`
+ * shows a total, and `mark` writes an amount on the scale. A day leads to `addressOf(day)`.
+ */
+export function chart(title, days, stacks, { of, show, mark }, addressOf) {
+  const byDay = new Map(stacks.map((stack) => [stack, Map.groupBy(stack.rows, (row) => row.day)]));
+  const part = (stack, day) => totalOf(byDay.get(stack).get(day) ?? []);
+  const whole = (day) => totalOf(stacks.map((stack) => part(stack, day)));
+  const most = Math.max(...days.map((day) => of(whole(day))));
   const step = roundStep(Number.isInteger(most) ? Math.ceil(most / LINES) || 1 : most / LINES);
   const legend = h("p.legend");
 
   /** The legend doubles as the tooltip, which then covers nothing. */
   function point(day) {
     const keys = stacks.map((stack) =>
-      h("span", swatch(stack.colour), stack.name, day && ` ${format(amount(stack, day))}`),
+      h("span", swatch(stack.colour), stack.name, day && [" ", show(part(stack, day))]),
     );
-    fill(legend, keys, day && h("strong", `${nameOf(day)}: ${format(total(day))}`));
+    fill(legend, keys, day && h("strong", `${shortDay(day)}: `, show(whole(day))));
   }
 
   const piece = (stack, day) => {
-    const height = `${(100 * amount(stack, day)) / (step * LINES)}%`;
+    const height = `${(100 * of(part(stack, day))) / (step * LINES)}%`;
     return h("span", { style: { height, background: stack.colour } });
   };
   const bars = days.map((day) =>
     h(
       "div",
-      { onpointerenter: () => point(day) },
+      { onpointerenter: () => point(day), onclick: () => (location.hash = addressOf(day)) },
       stacks.map((stack) => piece(stack, day)),
     ),
   );
-  const scale = Array.from({ length: LINES + 1 }, (_, n) => h("span", format(step * (LINES - n))));
-  const dates = [days[0], days[days.length >> 1], days.at(-1)].map((day) => h("span", nameOf(day)));
+  const scale = Array.from({ length: LINES + 1 }, (_, n) => h("span", mark(step * (LINES - n))));
+  const marked = new Set([days[0], days[days.length >> 1], days.at(-1)]);
+  const dates = [...marked].map((day) => h("span", shortDay(day)));
   const columns = [
-    { title: "Day", cell: nameOf },
-    ...stacks.map((s) => ({ title: s.name, cell: (day) => format(amount(s, day)), numeric: true })),
-    { title: "Total", cell: (day) => format(total(day)), numeric: true },
+    { title: "Day", cell: (day) => h("a", { href: addressOf(day) }, shortDay(day)) },
+    ...stacks.map((s) => ({ title: s.name, cell: (day) => show(part(s, day)), numeric: true })),
+    { title: "Total", cell: (day) => show(whole(day)), numeric: true },
   ];
   point(null);
   return h(
@@ -57,7 +62,7 @@ export function chart(title, days, stacks, format) {
     h(
       "details.more",
       h("summary", "Show the chart as a table"),
-      table(title, columns, days.filter(total).reverse()),
+      table(title, columns, days.filter((day) => whole(day).requests).reverse()),
     ),
   );
 }

@@ -24,7 +24,7 @@ const TITLES = {
   ants: "Ants",
 };
 
-export function render(main, { args: [tab], signal, me }) {
+export function render(main, { args: [tab], query, signal, me }) {
   if (!Object.hasOwn(TABS, tab)) tab = "models";
   const body = h(".stack.roomy.operations");
   main.append(page("Operations", "Health, spending and access."));
@@ -32,5 +32,5 @@ export function render(main, { args: [tab], signal, me }) {
     tabs("Operations", TITLES, tab, (name) => `#/operations/${name}`),
     body,
   );
-  return TABS[tab](body, signal, { ...me, isRoot: me.tenant === "default" });
+  return TABS[tab](body, { query, signal, me: { ...me, isRoot: me.tenant === "default" } });
 }

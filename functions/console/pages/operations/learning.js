@@ -1,4 +1,4 @@
-// What sessions have taught: staged, promoted, and the changes that can be undone.
+// What runs have taught: staged, promoted, and the changes that can be undone.
 
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
@@ -12,10 +12,9 @@ const titleOf = ({ name, blueprint }) =>
   blueprint ? `${blueprint.task}: ${blueprint.section}` : name;
 const TYPE = { title: "Task type", cell: (type) => named(titleOf(type), type.description) };
 const ABOUT = "Models wrote these from users' requests. All users' runs read one you accept.";
-const UNDOING = "These task types then have to be confirmed afresh.";
 
-export function learning(body, signal) {
-  const show = () => learning(body, signal);
+export function learning(body, { signal }) {
+  const show = () => learning(body, { signal });
 
   const decide = (verb, route, name) =>
     rowButton(verb, name, async () => {
@@ -35,12 +34,13 @@ export function learning(body, signal) {
     return [h("p.muted", ABOUT), table("Staged", columns, rows)];
   }
 
-  function historyTable(history) {
+  function historyTable(history, agent) {
+    const undoing = `The planned agent ${agent} loses this change, for all its users. These task types then have to be confirmed afresh.`;
     const latest = history.findLast((change) => !change.is_undone);
     const names = (change) => change.tasks.join(", ");
     // A run or another operator may have made a later change since this was drawn.
     const path = `/v1/deltas/rollback?at=${latest?.at}`;
-    const undo = (change) => dangerButton("Roll back", names(change), UNDOING, "POST", path, show);
+    const undo = (change) => dangerButton("Roll back", names(change), undoing, "POST", path, show);
     const who = ({ run }) => (run ? h("a", { href: `#/runs/${run}` }, "A run") : "An operator");
     const columns = [
       { title: "Change", cell: (change) => named(names(change), VERBS[change.action]) },
@@ -61,7 +61,7 @@ export function learning(body, signal) {
     return [
       section("Staged", staged.length ? stagedTable(staged) : h("p.muted", none)),
       promoted.length > 0 && section("Accepted", table("Accepted", [TYPE], promoted)),
-      history.length > 0 && section("History", historyTable(history)),
+      history.length > 0 && section("History", historyTable(history, agent)),
     ];
   });
 }

@@ -16,7 +16,8 @@ export function actions(cell) {
 
 /** A reader hears whose button it is. */
 export function rowButton(verb, name, work) {
-  const attributes = { "aria-label": `${verb} ${name}`, onclick: action(work) };
+  const label = `${verb} ${name}`;
+  const attributes = { "aria-label": label, "data-key": label, onclick: action(work) };
   return h("button.button.small", attributes, verb);
 }
 

@@ -1,120 +1,133 @@
+// The ledger's totals, which can be narrowed down to the requests and runs behind them.
+
 import { api } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
-import { choice, figures, meter, section, series, swatch } from "../../lib/figures.js";
-import { count, money } from "../../lib/format.js";
-import { empty, load, notice, table } from "../../lib/parts.js";
-import { chart } from "./chart.js";
-import { named } from "./rows.js";
+import { fill, h } from "../../lib/dom.js";
+import { choice, figures } from "../../lib/figures.js";
+import { count } from "../../lib/format.js";
+import { icon } from "../../lib/icons.js";
+import { keepInAddress } from "../../lib/listing.js";
+import { empty, load, notice } from "../../lib/parts.js";
+import { costOf, totalOf } from "./accounts.js";
+import { breakdown } from "./breakdown.js";
+import { budgetButton, budgetSection, usedUpNotices } from "./budgets.js";
+import { lengthOf, PERIODS, today } from "./periods.js";
+import { GROUPS, MEASURES, nameOf, SpendView } from "./spend-view.js";
 
-const DAY_MS = 86_400_000;
-const NAMED_STACKS = 7;
-const RANGES = { 7: "Last 7 days", 30: "Last 30 days", 90: "Last 90 days" };
-const GROUPS = { model: "Model", key: "Key", user: "User", tenant: "Tenant" };
-const MEASURES = {
-  Cost: { of: (row) => row.cost, format: money },
-  Requests: { of: (row) => row.requests, format: count },
-  Tokens: { of: (row) => row.input_tokens + row.output_tokens, format: count },
-};
-
-const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
-const titled = (names, title) => Object.fromEntries(names.map((name) => [name, title(name)]));
-
-export function spend(body, signal, me) {
-  const view = { range: 30, group: "model", measure: "Cost" };
+export function spend(body, { signal, me, query }) {
+  let view = new SpendView(query);
+  const controls = h(".row.spend-controls");
+  const dates = h(".row");
   const report = h(".stack.roomy");
-  const show = () => load(report, () => draw(view, signal));
-  const control = (name, label, titles) =>
-    choice(label, titles, view[name], (value) => {
-      view[name] = value;
-      show();
-    });
-  const groups = Object.keys(GROUPS).filter((group) => group !== "tenant" || me.isRoot);
-  const controls = h(
-    ".row",
-    control("measure", "Measure", titled(Object.keys(MEASURES), String)),
-    control(
-      "group",
-      "Group",
-      titled(groups, (group) => `By ${group}`),
-    ),
-    control("range", "Range", RANGES),
+  const show = () => load(report, () => draw(view, { signal, me, show }));
+
+  function change(parts) {
+    view = view.with(parts);
+    keepInAddress(view.query);
+    return show();
+  }
+
+  function choosePeriod(period) {
+    change(period === "custom" ? { ...view.days, period: null } : { period, from: null, to: null });
+    showDates();
+  }
+
+  function showDates() {
+    const date = (name, label) => {
+      const onchange = ({ target }) => target.value && change({ [name]: target.value });
+      const limits = { min: "2000-01-01", max: "9999-12-30" };
+      return h("input", { type: "date", "aria-label": label, value: view.days[name], ...limits, onchange });
+    };
+    fill(dates, view.period === "custom" && [date("from", "First day"), date("to", "Last day")]);
+  }
+
+  const groups = Object.entries(GROUPS)
+    .filter(([group]) => group !== "tenant" || me.isRoot)
+    .map(([group, title]) => [group, `By ${title.toLowerCase()}`]);
+  fill(
+    controls,
+    choice("Measure", MEASURES, view.measure, (measure) => change({ measure })),
+    choice("Group", Object.fromEntries(groups), view.group, (group) => change({ group })),
+    choice("Period", { ...PERIODS, custom: "Choose days" }, view.period, choosePeriod),
+    dates,
   );
+  showDates();
   body.append(controls, report);
   return show();
 }
 
-async function draw({ range, group, measure }, signal) {
-  const days = Array.from({ length: Number(range) }, (_, n) =>
-    new Date(Date.now() - (range - 1 - n) * DAY_MS).toISOString().slice(0, 10),
-  );
-  const [usage, budgets, keys] = await Promise.all([
-    api("/v1/usage", { query: { group_by: `day,${group}`, from: days[0] }, signal }),
-    api("/v1/budgets", { signal }),
+async function draw(view, { signal, me, show }) {
+  const group_by = [...new Set(["day", "tenant", view.group])].join(",");
+  const [usage, { data: budgets }, { data: keys }] = await Promise.all([
+    api("/v1/usage", { query: { ...view.usageQuery, group_by }, signal }),
+    api("/v1/budgets", { query: { tenant: view.filters.tenant }, signal }),
     api("/v1/keys", { signal }),
   ]);
-  const keyName = (id) => keys.data.find((key) => key.id === id)?.name ?? id;
-  const nameOf = (value) => {
-    if (group === "key") return value ? keyName(value) : "The server's key";
-    return value ?? `No ${group}`;
-  };
-  const limits = budgets.data.length > 0 && section("Budgets", budgetTable(budgets.data, keyName));
-  if (!usage.data.length) {
-    const hint = "Call a model, or choose a longer range.";
-    return [empty("operations", "Nothing was used in these days", hint), limits];
-  }
-  const { of, format } = MEASURES[measure];
-  const groups = [...Map.groupBy(usage.data, (row) => row[group])]
-    .sort(([, a], [, b]) => sum(b, of) - sum(a, of))
-    .map(([value, rows], n) => ({ name: nameOf(value), rows, colour: colourAt(n) }));
-  const rest = groups.slice(NAMED_STACKS).flatMap(({ rows }) => rows);
-  const others = rest.length ? [{ name: "Others", rows: rest, colour: colourAt(Infinity) }] : [];
-  const stacks = [...groups.slice(0, NAMED_STACKS), ...others].map(({ name, colour, rows }) => {
-    const byDay = {};
-    for (const row of rows) byDay[row.day] = (byDay[row.day] ?? 0) + of(row);
-    return { name, colour, byDay };
-  });
-  const today = usage.data.filter((row) => row.day === days.at(-1));
-  const unpriced = usage.total.unpriced_requests;
+  const accounts = { budgets, keys, me, done: show };
+  const tenants = [...new Set(usage.data.map((row) => row.tenant))];
+  const hint = "Call a model, choose a longer period, or remove a filter.";
   return [
-    figures({
-      ...titled(Object.keys(MEASURES), (m) => MEASURES[m].format(MEASURES[m].of(usage.total))),
-      "Cost today": money(sum(today, MEASURES.Cost.of)),
-    }),
-    unpriced > 0 &&
-      notice("warn", `Requests with no price: ${count(unpriced)}. Add theirs under prices.`),
-    chart(`${measure} by day (UTC)`, days, stacks, format),
-    groupTable(GROUPS[group], groups),
-    limits,
+    usedUpNotices(accounts),
+    chips(view, keys),
+    usage.data.length
+      ? [
+          headline(view, usage),
+          unpricedNotice(usage.total),
+          breakdown(view, usage.data, accounts, leads(view, tenants, accounts)),
+        ]
+      : empty("operations", "Nothing was used in these days", hint),
+    budgetSection(accounts),
   ];
 }
 
-const colourAt = (n) => series(Math.min(n, NAMED_STACKS));
-
-function groupTable(title, groups) {
-  const totals = Object.entries(MEASURES).map(([measure, { of, format }]) => ({
-    title: measure,
-    cell: ({ rows }) => format(sum(rows, of)),
-    numeric: true,
-    wide: measure === "Tokens",
-  }));
-  const name = { title, cell: (group) => h(".named", swatch(group.colour), group.name) };
-  return table(`Totals by ${title.toLowerCase()}`, [name, ...totals], groups);
+function chips(view, keys) {
+  const shown = Object.entries(view.filters).map(([field, value]) => {
+    const name = nameOf(field, value, keys);
+    const words = value === null ? name : `${GROUPS[field]}: ${name}`;
+    const href = view.withoutFilter(field).address;
+    const attributes = { href, "aria-label": `Remove the filter ${words}` };
+    return h("a.button.small", attributes, h("span.clipped", words), icon("close"));
+  });
+  return shown.length > 0 && h(".row.spend-filters", shown);
 }
 
-function budgetTable(budgets, keyName) {
-  const whose = ({ tenant, key, user }) =>
-    key || user
-      ? named(user ?? keyName(key), key ? "key" : "user", tenant)
-      : named(tenant, "tenant");
-  const period = (title, name) => ({
-    title,
-    numeric: true,
-    cell: ({ [name]: limit, spent: { [name]: spent } }) => {
-      if (limit == null) return h("span.muted", "No limit");
-      const bar = meter(spent / limit, spent >= limit ? "var(--bad)" : undefined);
-      return h(".gauge.budget", bar, `${money(spent)} of ${money(limit)}`);
-    },
+function headline({ days }, { data, total }) {
+  const hasToday = lengthOf(days) > 1 && days.from <= today() && today() <= days.to;
+  const todays = totalOf(data.filter((row) => row.day === today()));
+  return figures({
+    Cost: costOf(total),
+    ...(hasToday && { "Cost today": costOf(todays) }),
+    "Model calls": count(total.requests),
+    Tokens: count(total.input_tokens + total.output_tokens),
   });
-  const columns = [{ title: "Whose", cell: whose }, period("Today", "daily")];
-  return table("Budgets", [...columns, period("This month", "monthly")], budgets);
+}
+
+function unpricedNotice({ unpriced_requests: calls }) {
+  if (!calls) return null;
+  const which = calls === 1 ? "1 model call, which has" : `${count(calls)} model calls, which have`;
+  return notice(
+    "warn",
+    `These costs leave out ${which} no price for the model, a hosted tool or the service tier. `,
+    ["State the prices under ", h("code", "prices"), " in the settings."],
+  );
+}
+
+/** The ways on from these figures: to what is behind them, and to a budget. */
+function leads(view, tenants, accounts) {
+  const { me, keys } = accounts;
+  const { entity, model, user, key } = view.filters;
+  const link = (href, words) => h("a.button.small", { href }, words);
+  if (tenants.length > 1) {
+    const note = "Requests and runs are listed for one tenant at a time.";
+    return { buttons: link(view.with({ group: "tenant" }).address, "Choose a tenant"), note };
+  }
+  const [tenant] = tenants;
+  const isOwn = tenant === me.tenant;
+  const buttons = [
+    user && budgetButton({ tenant, user }, accounts, "User's budget"),
+    key && budgetButton({ tenant, key }, accounts, "Key's budget"),
+    !entity && link(view.requestsAddress(isOwn ? null : tenant), "See requests"),
+    isOwn && link(view.runsAddress(keys), "See runs"),
+  ];
+  if (!isOwn) return { buttons, note: `To see the runs of ${tenant}, sign in with one of its keys.` };
+  return { buttons, note: model && "The runs are listed whichever models they called." };
 }
