@@ -23,7 +23,8 @@ export async function vitals(memory, stats, reload) {
   };
   const consequence = `All the memories (${count(stats.memory_count)}) in it go for good. ${IN_CHATS}`;
   const erase = action(async () => {
-    if (!(await confirm(`Erase the namespace ${memory.description}?`, consequence, "Erase"))) return;
+    if (!(await confirm(`Erase the namespace ${memory.description}?`, consequence, "Erase")))
+      return;
     await memory.erase({ everything: true });
     await reload();
   });

@@ -110,7 +110,9 @@ function columnsOf(view, whole, accounts) {
     { title: GROUPS[view.group], cell: name },
     { title: "Share", cell: share, numeric: true, wide: true },
     ...amounts,
-    ...(isBudgeted ? [actions((group) => group.value && budgetButton(whose(group), accounts))] : []),
+    ...(isBudgeted
+      ? [actions((group) => group.value && budgetButton(whose(group), accounts))]
+      : []),
   ];
 }
 

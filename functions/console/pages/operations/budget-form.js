@@ -50,7 +50,11 @@ export async function editBudget(whose, accounts) {
   }
   const spent = stored?.spent;
   const layout = [
-    spent && h("p", `Spent so far: ${exactMoney(spent.daily)} today, and ${exactMoney(spent.monthly)} this month.`),
+    spent &&
+      h(
+        "p",
+        `Spent so far: ${exactMoney(spent.daily)} today, and ${exactMoney(spent.monthly)} this month.`,
+      ),
     pair(fields.daily, fields.monthly),
     h("p.small.muted", ABOUT),
   ];
@@ -62,7 +66,10 @@ export function newBudget(accounts) {
   const kinds = { user: "A user", key: "A key", ...(me.isRoot && { tenant: "A whole tenant" }) };
   const names = keys
     .filter((key) => !key.revoked_at)
-    .map(({ id, tenant }) => [id, me.isRoot ? `${keyName(id, keys)} · ${tenant}` : keyName(id, keys)]);
+    .map(({ id, tenant }) => [
+      id,
+      me.isRoot ? `${keyName(id, keys)} · ${tenant}` : keyName(id, keys),
+    ]);
   const fields = {
     kind: selectField("For", "user", kinds, { onchange: showKind }),
     user: textField("User", null, { required: true }),

@@ -6,7 +6,16 @@ import { cost, exactMoney, meter } from "../../lib/figures.js";
 import { count } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { action, badge, confirm, notice, table } from "../../lib/parts.js";
-import { budgetOf, canSet, describe, editBudget, kindOf, newBudget, ownerName, saveBudget } from "./budget-form.js";
+import {
+  budgetOf,
+  canSet,
+  describe,
+  editBudget,
+  kindOf,
+  newBudget,
+  ownerName,
+  saveBudget,
+} from "./budget-form.js";
 import { actions, named, rowButton } from "./rows.js";
 
 const MOST_NOTICES = 3;
@@ -14,7 +23,12 @@ const MOST_NOTICES = 3;
 export function budgetSection(accounts) {
   const { budgets } = accounts;
   const onclick = () => newBudget(accounts);
-  const create = h("button.button.small", { onclick, "data-key": "new budget" }, icon("plus"), "New budget");
+  const create = h(
+    "button.button.small",
+    { onclick, "data-key": "new budget" },
+    icon("plus"),
+    "New budget",
+  );
   const columns = [
     { title: "Whose", cell: (budget) => whoseCell(budget, accounts) },
     { title: "Today", cell: (budget) => use(budget, "daily"), numeric: true },
@@ -73,7 +87,11 @@ function use({ spent, used_up: usedUp, ...limits }, period) {
   const limit = limits[period];
   if (limit == null) return h("span.muted", "No limit");
   const bar = usedUp.includes(period) ? meter(1, "var(--bad)") : meter(spent[period] / limit);
-  return h(".gauge.budget", bar, h("span", cost({ cost: spent[period] }), ` of ${exactMoney(limit)}`));
+  return h(
+    ".gauge.budget",
+    bar,
+    h("span", cost({ cost: spent[period] }), ` of ${exactMoney(limit)}`),
+  );
 }
 
 function buttons(budget, accounts) {

@@ -64,7 +64,9 @@ export function keys(body, { signal, me }) {
     ];
   }
 
-  const onclick = action(async () => newKey(liveKey(me.owners[0], await read("/v1/keys")), me, show));
+  const onclick = action(async () =>
+    newKey(liveKey(me.owners[0], await read("/v1/keys")), me, show),
+  );
   const create = h("button.button.primary", { onclick }, icon("plus"), "New key");
   const about = h("p.muted", "A key's secret is shown once, when it is made.");
   body.append(h(".row.between", about, create), list);
@@ -78,9 +80,11 @@ function isUnder(key, budget) {
 
 function status(key, usedUp) {
   if (key.revoked_at) return badge("revoked");
-  if (key.expires_at != null && key.expires_at * 1000 <= Date.now()) return badge("expired", "warn");
+  if (key.expires_at != null && key.expires_at * 1000 <= Date.now())
+    return badge("expired", "warn");
   const budget = usedUp.find((each) => isUnder(key, each));
-  if (budget) return badge(budget.key ? "budget used up" : `${kindOf(budget)}'s budget used up`, "bad");
+  if (budget)
+    return badge(budget.key ? "budget used up" : `${kindOf(budget)}'s budget used up`, "bad");
   return key.replaced_by ? badge("replaced", "warn") : badge("active", "good");
 }
 

@@ -35,7 +35,13 @@ export function spend(body, { signal, me, query }) {
     const date = (name, label) => {
       const onchange = ({ target }) => target.value && change({ [name]: target.value });
       const limits = { min: "2000-01-01", max: "9999-12-30" };
-      return h("input", { type: "date", "aria-label": label, value: view.days[name], ...limits, onchange });
+      return h("input", {
+        type: "date",
+        "aria-label": label,
+        value: view.days[name],
+        ...limits,
+        onchange,
+      });
     };
     fill(dates, view.period === "custom" && [date("from", "First day"), date("to", "Last day")]);
   }
@@ -128,6 +134,7 @@ function leads(view, tenants, accounts) {
     !entity && link(view.requestsAddress(isOwn ? null : tenant), "See requests"),
     isOwn && link(view.runsAddress(keys), "See runs"),
   ];
-  if (!isOwn) return { buttons, note: `To see the runs of ${tenant}, sign in with one of its keys.` };
+  if (!isOwn)
+    return { buttons, note: `To see the runs of ${tenant}, sign in with one of its keys.` };
   return { buttons, note: model && "The runs are listed whichever models they called." };
 }

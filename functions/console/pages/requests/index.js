@@ -14,7 +14,12 @@ await styles(import.meta.resolve("./requests.css"));
 
 const OUTCOMES = { "": "Any status", 400: "Refused or failed", 500: "Failed (5xx)" };
 const TIMES = { "": "Any time taken", 1: "1 s or more", 10: "10 s or more", 60: "1 min or more" };
-const COSTS = { "": "Any cost", 0.01: "$0.01 or more", "0.10": "$0.10 or more", "1.00": "$1 or more" };
+const COSTS = {
+  "": "Any cost",
+  0.01: "$0.01 or more",
+  "0.10": "$0.10 or more",
+  "1.00": "$1 or more",
+};
 const FIELDS = { id: "Request id", model: "Model", endpoint: "Endpoint", key: "Key id" };
 const DAYS = { created_after: "From (UTC)", created_before: "Before" };
 const FIGURES = [
