@@ -98,6 +98,17 @@ def test_claims_choose_the_tenant_and_scopes_are_required(cortex, entra):
     assert 'scope="api://partners/chat"' in lacking.headers["www-authenticate"]
 
 
+def test_the_usage_of_a_tenant_that_has_no_key_is_in_the_whole_bill(cortex, entra):
+    claims = {"aud": "api://partners", "tid": "directory-1", "oid": "object-2", "scp": "chat"}
+    token = entra.token(**claims)
+    run = start(cortex, token).json()["id"]
+    cortex.http.get(f"/v1/runs/{run}/events", headers=bearer(token)).raise_for_status()
+
+    usage = cortex.http.get("/v1/usage?group_by=tenant").json()["data"]
+
+    assert "acme" in [row["tenant"] for row in usage]
+
+
 def with_the_public_key_as_a_secret(entra):
     key_id, key = next(iter(entra.keys.items()))
     secret = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)

@@ -87,7 +87,8 @@ def full_cortex(tmp_path_factory, provider, shop, brain):
     boss = {"tools": ["ants", "shop__charge"], "approval": {"shop__charge": "always"}}
     config = {
         "defaultModelName": "m",
-        "models": {name: model(provider) for name in ("m", "shaky", "unused")},
+        "models": {name: model(provider) for name in ("m", "shaky", "unused", "silent", "unpriced")}
+        | {"keyless": model(provider, lacks="ITS_KEY")},
         "prices": {"m": {"input": 10_000, "output": 0}},
         "max_attempts": 1,
         "tool_servers": {"shop": shop.http},

@@ -1,8 +1,11 @@
 """Forms save what they show, and say what is wrong beside the field."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.browser.console.conftest import serious_findings
+from tests.browser.console.test_operations import ask, row
 
 EXPIRY = 4_000_000_012.5
 
@@ -50,3 +53,38 @@ def test_a_key_is_saved_as_it_is_shown(tenant, visit):
     dialog.get_by_role("button", name="Save").click()
     expect(dialog).to_have_count(0)
     assert stored(tenant, "Kiosk") == made | {"role": "approver"}
+
+
+def test_setting_a_budget_overwrites_no_other(tenant, provider, visit):
+    def put(**fields):
+        tenant.http.put("/v1/budgets", json=fields).raise_for_status()
+
+    def budgets():
+        listed = tenant.http.get("/v1/budgets").json()["data"]
+        return {budget["user"]: (budget["daily"], budget["monthly"]) for budget in listed}
+
+    ask(tenant, "m", provider.script("Hello."), user="bob").raise_for_status()
+    page = visit(tenant, "#/operations/spend?group=user", tenant.secret)
+
+    page.get_by_role("button", name="New budget").click()
+    put(user="ann", monthly=9)
+    put(user="bob", monthly=7)
+    page.get_by_label("Dollars a day").fill("1")
+    page.keyboard.press("Enter")
+    expect_error(page, "User", re.compile("fill out"))
+    page.keyboard.type("ann\n")
+    expect_error(page, "User", re.compile("has a budget already"))
+    page.keyboard.press("Escape")
+
+    page.get_by_role("button", name="Budget for the user bob").click()
+    expect(page.get_by_label("Dollars a month")).to_have_value("7")
+    page.get_by_label("Dollars a day").fill("0")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("group", name="Totals by user")).to_contain_text("budget used up")
+    assert budgets() == {"ann": (None, 9), "bob": (0, 7)}
+
+    page.get_by_role("button", name="Remove the budget for the user ann").click()
+    expect(page.get_by_role("dialog")).to_contain_text("user ann?Its limit of $9.00 monthly goes.")
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(row(page, "ann")).to_have_count(0)
+    assert budgets() == {"bob": (0, 7)}

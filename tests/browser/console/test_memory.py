@@ -64,6 +64,32 @@ def test_a_users_vitals_are_shown_and_only_their_namespace_is_erased(tenant, vis
     assert [memory.stats()["memory_count"] for memory in (ours, hers)] == [1, 0]
 
 
+def test_changing_the_user_keeps_the_namespace_and_erasing_names_both(tenant, visit):
+    Memory(tenant, "team").tell(NOW)
+    for namespace, text in (("archive", HOSTILE), ("team", BEFORE)):
+        Memory(tenant, namespace, {"x-cortex-user": "ann"}).tell(text)
+    page = visit(tenant, "#/memory", tenant.secret)
+    dialog = page.get_by_role("dialog")
+
+    expect(page.locator(".memories button")).to_have_text([NOW])
+    page.get_by_label("User").fill("ann")
+    page.keyboard.press("Enter")
+    expect(page.locator(".memories button")).to_have_text([BEFORE])
+    expect(page.get_by_label("Namespace")).to_have_value("team")
+    page.get_by_label("Search memory").fill("releases")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Best matches")).to_be_visible()
+    page.locator(".memories button").click()
+    page.reload()
+    expect(page.get_by_label("Search memory")).to_have_value("releases")
+    page.get_by_role("region", name="Chosen memory").get_by_role("button", name="Erase").click()
+    expect(dialog).to_contain_text("“team” of the user ann")
+    page.keyboard.press("Escape")
+    page.get_by_role("link", name="Vitals").click()
+    page.get_by_role("button", name="Erase namespace").click()
+    expect(dialog).to_contain_text("Erase the namespace “team” of the user ann?")
+
+
 def test_the_graph_route_gives_no_more_than_its_limit(tenant):
     memory = Memory(tenant, "default")
     ids = memory.tell(NOW, HOSTILE, "Invoices are paid late.", "The lift is broken.")

@@ -41,7 +41,7 @@ def test_health_and_spend_follow_real_calls(tenant, provider, visit):
     page.get_by_role("link", name="Spend").click()
     page.get_by_label("Group").select_option("user")
     totals = page.get_by_role("group", name="Totals by user").locator("tbody tr")
-    expect(totals).to_have_text(["ann$0.20230", f"{HOSTILE}$0.10115"])
+    expect(totals).to_have_text(["ann66.7%$0.20230Budget", f"{HOSTILE}33.3%$0.10115Budget"])
     page.locator(".bars > div").last.hover()
     expect(page.locator(".legend")).to_contain_text("ann $0.20")
     page.get_by_text("Show the chart as a table").press("Enter")
@@ -127,7 +127,7 @@ def test_the_routes_are_for_operators_and_only_the_root_sees_counts(tenant, full
     roots = full_cortex.http.get("/v1/endpoints").json()["data"]
 
     assert (theirs["model"], theirs["calls"]) == ("unused", None)
-    assert theirs | {"calls": 0, "errors": 0} in roots
+    assert theirs | {"calls": 0, "errors": 0, "waiting": 0} in roots
 
 
 def test_a_user_is_exported_and_erased(tenant, visit):
@@ -141,7 +141,9 @@ def test_a_user_is_exported_and_erased(tenant, visit):
         page.get_by_role("button", name="Export").click()
     with ZipFile(download.value.path()) as archive:
         assert archive.read(f"files/{stored}/note.txt") == b"Her words."
+    page.reload()
     page.get_by_role("button", name="Erase").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"Erase the user {user} of the tenant ")
     page.get_by_role("dialog").get_by_role("button", name="Erase").click()
 
     expect(page.get_by_text(f"{user} has been erased.")).to_be_visible()
