@@ -88,12 +88,21 @@ def print_report(report: Json, cases: list[Json]) -> None:
         print(f"\n--json lists the other {len(bad) - SHOWN_CASES}.")
 
 
+def cost_text(priced: Json) -> str:
+    """Of a run or a summary, whose `cost` leaves out what is `unpriced`."""
+    cost = priced["cost"]
+    dollars = "<$0.0001" if 0 < cost < 0.0001 else f"${cost:.4f}"
+    if not priced["unpriced"]:
+        return dollars
+    return f"{dollars} + no price" if cost else "No price"
+
+
 def _figures(summary: Json) -> list[str]:
     low, high = summary["interval"]
     return [
         f"{summary['passed']} of {summary['cases']}",
         f"{summary['pass_rate']:.0%} ({low:.0%} to {high:.0%})",
-        f"${summary['cost']:.4f}",
+        cost_text(summary),
         f"{summary['median_seconds']:.2f} s",
         str(summary["diverged"]),
     ]

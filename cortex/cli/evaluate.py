@@ -160,6 +160,8 @@ def _exit_code(view: Json, max_worse: int, min_pass_rate: float | None) -> int:
 
 
 def _followed(evaluator: "Evaluator", run: str) -> Json:
+    from cortex.cli.eval_report import cost_text
+
     _say(f"If this is cut off, go on with --resume {run}")
     shown = -1
     try:
@@ -168,9 +170,9 @@ def _followed(evaluator: "Evaluator", run: str) -> Json:
             done, total = view["evaluation"]["done"], view["evaluation"]["cases"]
             tenths = done * 10 // total
             if sys.stderr.isatty():
-                print(f"\r{done} of {total} cases, ${view['cost']:.4f}", end="", file=sys.stderr)
+                print(f"\r{done} of {total} cases, {cost_text(view)}", end="", file=sys.stderr)
             elif tenths > shown:
-                _say(f"{done} of {total} cases, ${view['cost']:.4f}")
+                _say(f"{done} of {total} cases, {cost_text(view)}")
             shown = tenths
             if view["status"] in ENDED:
                 _say("\n" if sys.stderr.isatty() else "")

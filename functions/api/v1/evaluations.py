@@ -43,6 +43,8 @@ class VersionSummary(ReplyShape):
     pass_rate: float
     interval: list[float]
     cost: float
+    unpriced: bool
+    """Whether the cost leaves out a call that has no price."""
     median_seconds: float
     diverged: int
 
@@ -105,6 +107,8 @@ class ScoreView(ReplyShape):
     reason: str | None
     unscored: str | None
     cost: float
+    unpriced: bool
+    """Whether the cost leaves out a call that has no price."""
     seconds: float
     divergences: int
     result: CaseResultView | None

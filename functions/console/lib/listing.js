@@ -8,6 +8,14 @@ import { empty, load, table } from "./parts.js";
 
 const PAGE_SIZE = 25;
 
+/** The choices of a `min_cost` filter. */
+export const LEAST_COSTS = {
+  "": "Any cost",
+  0.01: "$0.01 or more",
+  "0.10": "$0.10 or more",
+  "1.00": "$1 or more",
+};
+
 // By `me`, as the next person to sign in has other rows.
 const lastAddresses = new WeakMap();
 

@@ -58,6 +58,7 @@ class CaseScored(CustomResult):
     failed: list[str] = field(default_factory=list)
     unscored: str | None = None  # Why it has no verdict.
     cost: float = 0
+    is_unpriced: bool = False  # The cost leaves out a call that has no price.
     seconds: float = 0
     divergences: int = 0
     type: Literal["case_scored"] = "case_scored"
@@ -72,6 +73,7 @@ class CaseScored(CustomResult):
             "failed": self.failed,
             "unscored": self.unscored,
             "cost": self.cost,
+            "unpriced": self.is_unpriced,
             "seconds": self.seconds,
             "divergences": self.divergences,
         }

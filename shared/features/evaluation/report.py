@@ -96,6 +96,7 @@ def _summary(scores: list[Json]) -> Json | None:
         "pass_rate": round(passed / len(scores), 4),
         "interval": wilson_interval(passed, len(scores)),
         "cost": round(sum(score["cost"] for score in scores), 9),
+        "unpriced": any(score["unpriced"] for score in scores),
         "median_seconds": round(median(score["seconds"] for score in scores), 3),
         "diverged": sum(score["divergences"] > 0 for score in scores),
     }

@@ -110,6 +110,8 @@ class Scorer:
         model_steps = [step for step in await step_views(run) if step["kind"] == "model"]
         scored.run = run.ref.id
         scored.cost = round(sum(step["cost"] or 0 for step in model_steps), 9)
+        unpriced = {step for step, _ in run.state.unpriced}
+        scored.is_unpriced = any(step["step"] in unpriced for step in model_steps)
         scored.seconds = round(sum(step["seconds"] or 0 for step in model_steps), 3)
         if not trial.is_recorded:
             scored.divergences = len(result.divergences)

@@ -1,7 +1,7 @@
 // `#/evaluations` lists them, and `#/evaluations/<id>` is the report of one.
 
 import { h, styles } from "../../lib/dom.js";
-import { changeText, money, percent } from "../../lib/format.js";
+import { changeText, costText, percent } from "../../lib/format.js";
 import { Listing } from "../../lib/listing.js";
 import { badge, empty, page, time } from "../../lib/parts.js";
 import { reportPage } from "./report.js";
@@ -13,7 +13,7 @@ const COLUMNS = [
   { title: "Result", cell: result },
   { title: "Pass rate", cell: passRates, numeric: true, wide: true },
   { title: "Started", cell: (run) => time(run.created_at), numeric: true, wide: true },
-  { title: "Cost", cell: (run) => money(run.cost), numeric: true, wide: true },
+  { title: "Cost", cell: costText, numeric: true, wide: true },
 ];
 
 export function render(main, visit) {

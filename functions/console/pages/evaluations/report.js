@@ -4,7 +4,7 @@ import { api } from "../../lib/api.js";
 import { outline } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
 import { choice, meter, poll, section } from "../../lib/figures.js";
-import { changeText, count, duration, money, percent } from "../../lib/format.js";
+import { changeText, costText, count, duration, money, percent } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import {
   action,
@@ -28,7 +28,7 @@ const TONES = { worse: "bad", better: "good" };
 const MEASURES = {
   Passed: ({ passed, cases }) => `${count(passed)} of ${count(cases)}`,
   "Pass rate": passRate,
-  "Model cost": ({ cost }) => money(cost),
+  "Model cost": costText,
   "Model time (median)": ({ median_seconds: seconds }) => duration(seconds),
   "Cases that diverged": ({ diverged }) => count(diverged),
 };
@@ -66,13 +66,13 @@ export async function reportPage(main, id, { query, signal }) {
 }
 
 function reportOf(run, stop) {
-  const { entity, status, error, warnings, cost, evaluation } = run;
+  const { entity, status, error, warnings, evaluation } = run;
   const { done, cases, instructions, candidate, max_cost: limit } = evaluation;
   const facts = [
     badge(status),
     changeText(evaluation),
     time(run.created_at),
-    limit == null ? `${money(cost)} spent` : `${money(cost)} spent of at most ${money(limit)}`,
+    limit == null ? `Cost: ${costText(run)}` : `${costText(run)} spent of at most ${money(limit)}`,
     h("code", run.id),
   ];
   const heading = h(

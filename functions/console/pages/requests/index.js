@@ -5,7 +5,7 @@ import { api } from "../../lib/api.js";
 import { h, styles } from "../../lib/dom.js";
 import { cost } from "../../lib/figures.js";
 import { count, duration } from "../../lib/format.js";
-import { Listing } from "../../lib/listing.js";
+import { LEAST_COSTS, Listing } from "../../lib/listing.js";
 import { action, empty, page, time, toast } from "../../lib/parts.js";
 import { showDetails, status } from "./details.js";
 import { exportRequests } from "./export.js";
@@ -14,12 +14,6 @@ await styles(import.meta.resolve("./requests.css"));
 
 const OUTCOMES = { "": "Any status", 400: "Refused or failed", 500: "Failed (5xx)" };
 const TIMES = { "": "Any time taken", 1: "1 s or more", 10: "10 s or more", 60: "1 min or more" };
-const COSTS = {
-  "": "Any cost",
-  0.01: "$0.01 or more",
-  "0.10": "$0.10 or more",
-  "1.00": "$1 or more",
-};
 const FIELDS = { id: "Request id", model: "Model", endpoint: "Endpoint", key: "Key id" };
 const DAYS = { created_after: "From (UTC)", created_before: "Before" };
 const FIGURES = [
@@ -86,7 +80,7 @@ function controls(list, query, me) {
   return [
     list.select("min_status", "Status", OUTCOMES),
     list.select("min_seconds", "Time taken", TIMES),
-    list.select("min_cost", "Cost", COSTS),
+    list.select("min_cost", "Cost", LEAST_COSTS),
     Object.entries(DAYS).map(([name, label]) => day(name, label)),
     Object.entries(FIELDS).map(([name, label]) => list.input(name, label)),
     !me.user_id && list.input("user", "User"),

@@ -1,8 +1,8 @@
 // The newest runs, kept up to date.
 
 import { h } from "../../lib/dom.js";
-import { count, duration, money } from "../../lib/format.js";
-import { lastAddress, Listing } from "../../lib/listing.js";
+import { costText, count, duration } from "../../lib/format.js";
+import { lastAddress, LEAST_COSTS, Listing } from "../../lib/listing.js";
 import { badge, empty, page, time, toast } from "../../lib/parts.js";
 
 const STATUSES = {
@@ -29,7 +29,7 @@ const COLUMNS = [
   { title: "Started", cell: (run) => time(run.created_at), numeric: true, wide: true },
   { title: "Time", cell: (run) => duration(secondsOf(run)), numeric: true, wide: true },
   { title: "Tokens", cell: (run) => count(run.usage.total_tokens), numeric: true, wide: true },
-  { title: "Cost", cell: (run) => money(run.cost), numeric: true, wide: true },
+  { title: "Cost", cell: costText, numeric: true, wide: true },
 ];
 
 export const listAddress = (me) => lastAddress(me, "#/runs");
@@ -52,6 +52,7 @@ export function listPage(main, { query, signal, me }) {
   const element = list.start(
     list.select("status", "Status", STATUSES),
     list.select("score", "Score", SCORES),
+    list.select("min_cost", "Cost", LEAST_COSTS),
     fields.map(([name, label]) => list.input(name, label)),
     metadataField(list),
   );
@@ -87,7 +88,7 @@ function summary(run) {
     h(
       ".clipped.small.muted",
       about.filter(Boolean).join(" · "),
-      h("span.narrow", " · ", time(run.created_at), ` · ${money(run.cost)}`),
+      h("span.narrow", " · ", time(run.created_at), ` · ${costText(run)}`),
     ),
   ];
 }
