@@ -167,7 +167,9 @@ async def list_budgets(
 
 
 async def usage(
-    by: Annotated[str, Option(help="Any of tenant, key, user, model, entity, day.")] = "tenant,model",
+    by: Annotated[
+        str, Option(help="Any of tenant, key, user, model, entity, day.")
+    ] = "tenant,model",
     tenant: AnyTenant = None,
     key: Annotated[str | None, Option(help="Only this key's, by id.")] = None,
     user: Annotated[str | None, Option(help="Only this user's.")] = None,

@@ -24,6 +24,7 @@ from shared.accounts.forecast import Forecast
 from shared.accounts.prices import Price, Prices
 from shared.accounts.reservations import Limit, Reservations
 from shared.accounts.spend import Spend, today
+from shared.accounts.tenants import note_tenant
 from shared.core.errors import CortexError, Forbidden, LimitReached, ModelError, Unavailable
 from shared.core.principal import Principal
 from shared.core.telemetry.context import current_work
@@ -55,6 +56,7 @@ class Row(NamedTuple):
     key: str | None
     user: str | None
     model: str
+    entity: str | None
 
 
 class Unpriced(NamedTuple):
@@ -80,11 +82,13 @@ class MeteredCall:
     prompt_cost: float = 0
     is_open: bool = True
     work_began_at: float = field(default_factory=lambda: current_work().began_at)
+    entity: str | None = field(default_factory=lambda: current_work().entity)
     # Once it is settled.
     usage: Usage | None = None
     tool_uses: Mapping[str, int] = field(default_factory=dict)
     is_whole: bool = False
     cost: float | None = None  # Once it is counted, if its price is known.
+    is_unpriced: bool = False  # Its model, its service tier or a hosted tool has no price.
 
     @property
     def counts_tokens(self) -> bool:
@@ -306,15 +310,15 @@ class Ledger:
         assert usage
         cost = round(price.cost(usage) + price.fees(call.tool_uses), 9) if price else 0
         call.cost = cost if price else None
-        row = Row(caller.tenant, today(), caller.key, caller.user, call.endpoint.model)
+        row = Row(caller.tenant, today(), caller.key, caller.user, call.endpoint.model, call.entity)
         self._began[row] = min(call.work_began_at, self._began.get(row, inf))
         counts = self._rows[row]
         counts["requests"] += 1
         counts["cost_nanodollars"] += round(cost * 1e9)
-        is_unpriced = (
+        call.is_unpriced = bool(
             not price or price.unpriced_tier or call.tool_uses.keys() - price.tool_use.keys()
         )
-        if is_unpriced:
+        if call.is_unpriced:
             counts["unpriced_requests"] += 1
         names = TOKEN_COUNTS + MEDIA_COUNTS if isinstance(usage, MediaUsage) else TOKEN_COUNTS
         for name in names:
@@ -327,7 +331,7 @@ class Ledger:
         if call.costs:
             call.costs.dollars += cost
             call.costs.usage += usage
-            call.costs.has_unpriced |= bool(is_unpriced)
+            call.costs.has_unpriced |= call.is_unpriced
             if call.costs.shared:
                 call.costs.shared.spent += cost
 
@@ -336,6 +340,8 @@ class Ledger:
         key = f"{row.day}/{sha256(orjson.dumps([*row])).hexdigest()[:32]}"
         may_be_gone = row.user and await self.fence.was_erased(row.tenant, row.user)
         if may_be_gone or row not in self._created:
+            if not row.key:
+                await note_tenant(self._documents, row.tenant)
             with suppress(AlreadyExists):
                 await stored.create(key, row._asdict())
             if len(self._created) > 10_000:

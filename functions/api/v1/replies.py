@@ -295,6 +295,10 @@ class BudgetView(Amounts):
 class BudgetUse(BudgetView):
     key: str | None
     spent: Amounts
+    used_up: list[Literal["daily", "monthly"]]
+    """The periods in which nothing is left, so that model calls are refused."""
+    keys: list[str]
+    """For a key's budget, all the keys that spend it: its replacements, and keys that it made."""
 
 
 class BudgetList(ListShape):
@@ -318,6 +322,8 @@ class UsageRow(UsageTotals):
     key: str | None = None
     user: str | None = None
     model: str | None = None
+    entity: str | None = None
+    """The agent whose run made the calls. It is empty for usage that version 0.1.0 stored."""
 
 
 class UsageReport(ListShape):
