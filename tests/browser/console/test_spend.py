@@ -16,7 +16,7 @@ FORMULA = '=HYPERLINK("x"),Zoë'
 def exported(page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Export CSV").click()
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -39,7 +39,7 @@ def test_what_has_no_price_is_never_shown_as_free(tenant, provider, visit):
 
     totals = page.get_by_role("group", name="Totals by model")
     expect(totals.get_by_role("row", name="unpriced")).to_contain_text("No price")
-    expect(page.locator(".figures dd").first).to_have_text("$0.10 + no price")
+    expect(page.locator(".figures dd").first).to_have_text("$0.10+ 2 with no price")
     assert [line["Cost (USD)"] for line in exported(page)] == ["0.1", ""]
     for place, name, cost in (
         ("operations/keys", "operator", "$0.10 + no price"),

@@ -25,7 +25,7 @@ const AMOUNTS = {
   tokens: { of: tokens, show: (total) => count(tokens(total)), mark: count },
 };
 
-/** `rows` are usage by day, tenant and the view's group. `leads` stand above the table. */
+/** `rows` are usage by day, tenant, agent and the view's group. `leads` stand above the table. */
 export function breakdown(view, rows, accounts, leads) {
   const groups = groupsOf(view, rows, accounts);
   const title = `Totals by ${GROUPS[view.group].toLowerCase()}`;

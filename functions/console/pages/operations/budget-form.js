@@ -26,7 +26,7 @@ export function ownerName(whose, keys) {
 /** Such as "the user ann". The tenant is named to those who manage several. */
 export function describe(whose, { keys, me }) {
   const kind = kindOf(whose);
-  const where = me.isRoot && kind !== "tenant" ? ` in ${whose.tenant}` : "";
+  const where = me.isRoot && kind !== "tenant" ? ` (tenant ${whose.tenant})` : "";
   return `the ${kind} ${ownerName(whose, keys)}${where}`;
 }
 

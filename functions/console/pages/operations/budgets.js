@@ -19,6 +19,7 @@ import {
 import { actions, named, rowButton } from "./rows.js";
 
 const MOST_NOTICES = 3;
+const PERIODS = { daily: "today", monthly: "this month" };
 
 export function budgetSection(accounts) {
   const { budgets } = accounts;
@@ -31,14 +32,17 @@ export function budgetSection(accounts) {
   );
   const columns = [
     { title: "Whose", cell: (budget) => whoseCell(budget, accounts) },
-    { title: "Today", cell: (budget) => use(budget, "daily"), numeric: true },
-    { title: "This month", cell: (budget) => use(budget, "monthly"), numeric: true },
+    {
+      title: "Spent",
+      cell: (budget) => [use(budget, "daily"), use(budget, "monthly")],
+      numeric: true,
+    },
     actions((budget) => canSet(budget, accounts) && buttons(budget, accounts)),
   ];
   const rows = budgets.toSorted((a, b) => b.used_up.length - a.used_up.length);
   const none = h("p.muted", "No budget is set, so nothing limits spending.");
   return h(
-    "section.stack.budgets",
+    "section.stack",
     h(".row.between", h("h2", "Budgets"), create),
     rows.length ? table("Budgets", columns, rows) : none,
   );
@@ -85,12 +89,12 @@ function whoseCell(budget, accounts) {
 
 function use({ spent, used_up: usedUp, ...limits }, period) {
   const limit = limits[period];
-  if (limit == null) return h("span.muted", "No limit");
+  if (limit == null) return null;
   const bar = usedUp.includes(period) ? meter(1, "var(--bad)") : meter(spent[period] / limit);
   return h(
-    ".gauge.budget",
+    ".gauge",
     bar,
-    h("span", cost({ cost: spent[period] }), ` of ${exactMoney(limit)}`),
+    h("span", cost({ cost: spent[period] }), ` of ${exactMoney(limit)} ${PERIODS[period]}`),
   );
 }
 

@@ -68,7 +68,7 @@ function keyDialog(title, key, me, { verb, save, about, isNew }) {
     role: selectField("Role", key.role, ROLES, { onchange: showUser }),
     user: textField("User", key.user, { required: true }),
     tenant: tenantField(key.tenant, !isNew || !me.isRoot),
-    models: patterns("Models", key.models, "gpt-*, memory"),
+    models: patterns("Models", key.models, "gpt-*"),
     "budget.daily": amountField("Dollars a day", key.budget?.daily),
     "budget.monthly": amountField("Dollars a month", key.budget?.monthly),
     requests_per_minute: numberField("Requests a minute", key.requests_per_minute, rate),
@@ -89,9 +89,10 @@ function keyDialog(title, key, me, { verb, save, about, isNew }) {
   const layout = [
     about && h("p.muted", about),
     pair(fields.name, fields.tenant),
-    [fields.role.row, fields.user.row, fields.models.row],
+    [fields.role.row, fields.user.row],
+    pair(fields.models, fields.requests_per_minute),
     pair(fields["budget.daily"], fields["budget.monthly"]),
-    pair(fields.requests_per_minute, fields.expires_at),
+    fields.expires_at.row,
     more,
   ];
   formDialog(title, fields, { verb, save, layout }).classList.add("key-dialog");

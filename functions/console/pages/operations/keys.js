@@ -50,10 +50,12 @@ export function keys(body, { signal, me }) {
     const whose = (key) => [key.role, key.user, me.isRoot && key.tenant];
     const columns = [
       { title: "Key", cell: (key) => named(keyName(key.id, found), ...whose(key)) },
-      { title: "Status", cell: (key) => status(key, usedUp) },
+      {
+        title: "Status",
+        cell: (key) => [status(key, usedUp), h("p.small.muted", "Made ", time(key.created_at))],
+      },
       { title: "Limits", cell: (key) => h("span.small.muted", limits(key)), wide: true },
       { title: "This month", cell: (key) => spending(key, usage), numeric: true, wide: true },
-      { title: "Created", cell: (key) => time(key.created_at), numeric: true, wide: true },
       actions((key) => buttons(key, found)),
     ];
     const inUseFirst = (a, b) => Boolean(a.revoked_at) - Boolean(b.revoked_at);

@@ -29,7 +29,7 @@ function draw(endpoints, me) {
   const rank = (endpoint) => Object.keys(STATES).indexOf(endpoint.status);
   const number = (title, cell) => ({ title, cell, numeric: true, wide: true });
   const columns = [
-    { title: "Model", cell: (e) => named(e.model, e.endpoint !== "default" && e.endpoint) },
+    { title: "Model", cell: name },
     { title: "Health", cell: health },
     number("Price", price),
     number("Latency", (e) => duration(e.latency_seconds)),
@@ -45,6 +45,14 @@ function draw(endpoints, me) {
   return [
     figures(Object.fromEntries(totals)),
     h(".stack", table("Endpoints", columns.filter(Boolean), rows), h("p.small.muted", ABOUT)),
+  ];
+}
+
+function name(endpoint) {
+  const latency = endpoint.latency_seconds && [" · ", duration(endpoint.latency_seconds)];
+  return [
+    named(endpoint.model, endpoint.endpoint !== "default" && endpoint.endpoint),
+    h("p.small.muted.on-phones", price(endpoint), latency),
   ];
 }
 

@@ -13,6 +13,10 @@ import { budgetButton, budgetSection, usedUpNotices } from "./budgets.js";
 import { lengthOf, PERIODS, today } from "./periods.js";
 import { GROUPS, MEASURES, nameOf, SpendView } from "./spend-view.js";
 
+const UNLISTED =
+  "Requests are listed for as long as their log keeps them. Calls that Cortex makes by itself, " +
+  "as for memory, are neither requests nor runs.";
+
 export function spend(body, { signal, me, query }) {
   let view = new SpendView(query);
   const controls = h(".row.spend-controls");
@@ -62,14 +66,13 @@ export function spend(body, { signal, me, query }) {
 }
 
 async function draw(view, { signal, me, show }) {
-  const group_by = [...new Set(["day", "tenant", view.group])].join(",");
+  const group_by = [...new Set(["day", "tenant", "entity", view.group])].join(",");
   const [usage, { data: budgets }, { data: keys }] = await Promise.all([
     api("/v1/usage", { query: { ...view.usageQuery, group_by }, signal }),
     api("/v1/budgets", { query: { tenant: view.filters.tenant }, signal }),
     api("/v1/keys", { signal }),
   ]);
   const accounts = { budgets, keys, me, done: show };
-  const tenants = [...new Set(usage.data.map((row) => row.tenant))];
   const hint = "Call a model, choose a longer period, or remove a filter.";
   return [
     usedUpNotices(accounts),
@@ -78,7 +81,7 @@ async function draw(view, { signal, me, show }) {
       ? [
           headline(view, usage),
           unpricedNotice(usage.total),
-          breakdown(view, usage.data, accounts, leads(view, tenants, accounts)),
+          breakdown(view, usage.data, accounts, leads(view, usage.data, accounts)),
         ]
       : empty("operations", "Nothing was used in these days", hint),
     budgetSection(accounts),
@@ -100,11 +103,17 @@ function headline({ days }, { data, total }) {
   const hasToday = lengthOf(days) > 1 && days.from <= today() && today() <= days.to;
   const todays = totalOf(data.filter((row) => row.day === today()));
   return figures({
-    Cost: costOf(total),
-    ...(hasToday && { "Cost today": costOf(todays) }),
+    Cost: largeCost(total),
+    ...(hasToday && { "Cost today": largeCost(todays) }),
     "Model calls": count(total.requests),
     Tokens: count(total.input_tokens + total.output_tokens),
   });
+}
+
+function largeCost(total) {
+  const { cost, unpriced_requests: unpriced } = total;
+  if (!cost || !unpriced) return costOf(total);
+  return [costOf({ cost }), h("p.small.muted", `+ ${count(unpriced)} with no price`)];
 }
 
 function unpricedNotice({ unpriced_requests: calls }) {
@@ -118,23 +127,28 @@ function unpricedNotice({ unpriced_requests: calls }) {
 }
 
 /** The ways on from these figures: to what is behind them, and to a budget. */
-function leads(view, tenants, accounts) {
+function leads(view, rows, accounts) {
+  const tenants = [...new Set(rows.map((row) => row.tenant))];
   const { me, keys } = accounts;
-  const { entity, model, user, key } = view.filters;
+  const { model, user, key } = view.filters;
   const link = (href, words) => h("a.button.small", { href }, words);
   if (tenants.length > 1) {
     const note = "Requests and runs are listed for one tenant at a time.";
     return { buttons: link(view.with({ group: "tenant" }).address, "Choose a tenant"), note };
   }
   const [tenant] = tenants;
+  const hasRequests = rows.some((row) => !row.entity);
   const isOwn = tenant === me.tenant;
   const buttons = [
     user && budgetButton({ tenant, user }, accounts, "User's budget"),
     key && budgetButton({ tenant, key }, accounts, "Key's budget"),
-    !entity && link(view.requestsAddress(isOwn ? null : tenant), "See requests"),
+    hasRequests && link(view.requestsAddress(isOwn ? null : tenant), "See requests"),
     isOwn && link(view.runsAddress(keys), "See runs"),
   ];
-  if (!isOwn)
-    return { buttons, note: `To see the runs of ${tenant}, sign in with one of its keys.` };
-  return { buttons, note: model && "The runs are listed whichever models they called." };
+  const notes = [
+    !isOwn && `To see the runs of ${tenant}, sign in with one of its keys.`,
+    isOwn && model && "Runs are listed whichever models they called.",
+    hasRequests && UNLISTED,
+  ];
+  return { buttons, note: notes.filter(Boolean).join(" ") };
 }

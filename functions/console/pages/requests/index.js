@@ -75,16 +75,19 @@ function controls(list, query, me) {
     // A time of day is shown as a chip instead.
     if (!/^(\d{4}-\d\d-\d\d)?$/.test(query.get(name) ?? "")) return null;
     const input = Object.assign(list.input(name, label), { type: "date" });
-    return h("label.row.small.muted", label, input);
+    return h("label.row", h("span.small.muted", label), input);
   }
   return [
     list.select("min_status", "Status", OUTCOMES),
     list.select("min_seconds", "Time taken", TIMES),
     list.select("min_cost", "Cost", LEAST_COSTS),
-    Object.entries(DAYS).map(([name, label]) => day(name, label)),
     Object.entries(FIELDS).map(([name, label]) => list.input(name, label)),
     !me.user_id && list.input("user", "User"),
     me.tenant === "default" && list.input("tenant", "Tenant"),
+    h(
+      ".row",
+      Object.entries(DAYS).map(([name, label]) => day(name, label)),
+    ),
   ];
 }
 
