@@ -33,8 +33,8 @@ def test_health_and_spend_follow_real_calls(tenant, provider, visit):
     assert ask(tenant, "shaky", provider.script(fail(500))).is_server_error
     page = visit(tenant, "#/operations", tenant.secret)
 
-    expect(page.locator("tbody tr").first).to_contain_text("shakyunhealthy")
-    expect(row(page, re.compile("^mhealthy"))).to_contain_text(re.compile(r"\d m?s"))
+    expect(page.locator("tbody tr").first).to_contain_text(re.compile("shaky.*unhealthyLast error"))
+    expect(row(page, re.compile(r"^m\$.*healthy"))).to_contain_text(re.compile(r"\d m?s"))
     expect(row(page, "unused")).to_contain_text("idle")
     assert serious_findings(page) == []
 

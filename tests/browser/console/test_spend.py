@@ -65,6 +65,7 @@ def test_a_total_leads_to_its_requests_and_runs_and_is_exported(tenant, provider
     costs = [(line["User"], line["Cost (USD)"]) for line in exported(page)]
     assert costs == [(f"'{FORMULA}", "0.3"), ("'007", "0.1"), ("bob", "0.1")]
     page.get_by_role("link", name=FORMULA).click()
+    expect(page.get_by_role("group", name="Totals by model")).to_be_visible()
     page.get_by_role("link", name="See runs").click()
     expect(page.get_by_role("group", name="Runs").locator("tbody tr")).to_contain_text([FORMULA])
     expect(row(page, "bob")).to_have_count(0)
