@@ -56,6 +56,7 @@ async def set_budget(call: CurrentCall, body: NewBudget) -> Response:
 
 @router.get("/v1/budgets", response_model=BudgetList)
 async def list_budgets(call: CurrentCall, tenant: TenantName = None) -> Response:
+    """List budgets, with what has been spent. An operator of `default` gets every tenant's."""
     return list_of(await call.services.accounts.budget_report(call.principal, tenant))
 
 
@@ -71,7 +72,13 @@ async def get_usage(
     last_day: Annotated[str | None, Query(alias="to")] = None,
     group_by: str | None = None,
 ) -> Response:
-    """With a user named, it is that user's alone."""
+    """Add up model calls, their tokens and their cost in US dollars.
+
+    `group_by` takes any of `tenant`, `day`, `key`, `user`, `model` and `entity`, with commas
+    between them. By default it has all but `entity`. `from` and `to` are UTC days, and both are
+    included. `user` narrows it to one user. `without` takes any of `key`, `user` and `entity`,
+    and leaves the usage that has none. A key that is not an operator's sees only its own use.
+    """
     filters = {
         "tenant": tenant,
         "key": key,

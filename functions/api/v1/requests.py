@@ -64,6 +64,7 @@ class Filters:
     status: int | None = None
     error: str | None = None
     without: str | None = None
+    """`key`, `user` or both, with a comma. It leaves the requests that have none."""
     created_after: str | None = None
     created_before: str | None = None
     min_attempts: Amount = None

@@ -41,7 +41,7 @@ class LastError:
 
 
 @dataclass(slots=True)
-class Activity:
+class EndpointActivity:
     """For the operator. Routing does not read it, as a caller can leave a call at any time."""
 
     counts: RecentCounts = field(default_factory=RecentCounts)

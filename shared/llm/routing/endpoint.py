@@ -13,7 +13,7 @@ from shared.core.fairness import FairSemaphore
 from shared.core.telemetry.context import current_work
 from shared.llm.codecs.failures import BAD_GENERATION, CALLERS_FAULT
 from shared.llm.providers.provider import Provider
-from shared.llm.routing.activity import Activity, RecentCounts
+from shared.llm.routing.activity import EndpointActivity, RecentCounts
 from shared.llm.routing.gate import Gate
 from shared.llm.routing.known_refusals import KnownRefusals
 
@@ -42,7 +42,7 @@ class Endpoint:
     chosen_at: float = 0
     problem: str | None = None  # What its operator must mend, until a call succeeds.
     refusals: KnownRefusals = field(default_factory=KnownRefusals)
-    activity: Activity = field(default_factory=Activity)
+    activity: EndpointActivity = field(default_factory=EndpointActivity)
     _resting_until: float = 0
     _next_slot: float = 0
     _head: FairSemaphore = field(default_factory=lambda: FairSemaphore(1))

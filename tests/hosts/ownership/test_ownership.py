@@ -48,6 +48,8 @@ def test_an_entity_may_share_one_memory_among_them_but_not_with_users(cortex, wo
     assert word in recalled
     assert f"ann{word}" not in recalled
     assert code(word) not in say(cortex, as_user("ann"), ASK, "wiki")["output"]
+    stats = [cortex.http.get(f"/api/stats?namespace=wiki&user={user}") for user in ("", "ann")]
+    assert [each.json()["is_shared"] for each in stats] == [True, False]
 
 
 def test_a_sign_in_and_the_chat_command_are_each_one_person(cortex, word):

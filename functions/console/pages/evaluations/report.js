@@ -50,8 +50,8 @@ export async function reportPage(main, id, { query, signal }) {
   fill(main, h(".page.evaluation", report, cases));
 
   async function stop() {
-    if (!(await confirm("Cancel this evaluation?", "The scores so far are kept.", "Stop it")))
-      return;
+    const title = `Cancel the evaluation of ${run.entity}?`;
+    if (!(await confirm(title, "The scores so far are kept.", "Stop it"))) return;
     await api(`/v1/runs/${run.id}/cancel`, { method: "POST" });
   }
 

@@ -4,7 +4,7 @@ import { h, styles } from "../../lib/dom.js";
 import { choice, tabs } from "../../lib/figures.js";
 import { empty, load, page, refill } from "../../lib/parts.js";
 import { browse } from "./browse.js";
-import { namespaceOf } from "./namespace.js";
+import { describe, namespaceOf } from "./namespace.js";
 import { vitals } from "./vitals.js";
 
 await styles(import.meta.resolve("./memory.css"));
@@ -33,7 +33,7 @@ export function render(main, { args: [tab, name = "", user = ""], query, signal,
   }
 
   async function open(until) {
-    const memory = namespaceOf(name, user, me, until);
+    const memory = namespaceOf(name, user, until);
     const stats = await memory.read("stats");
     if (!name) {
       // The default one is often unused, as each agent has its own.
@@ -42,6 +42,7 @@ export function render(main, { args: [tab, name = "", user = ""], query, signal,
       history.replaceState(null, "", address());
       return open(until);
     }
+    memory.description = describe(stats, user || me.user_id);
     const names = [name, ...stats.namespaces].sort().map((each) => [each, each]);
     const select = choice("Namespace", Object.fromEntries(names), name, (to) => go(to, user));
     select.dataset.key = "namespace";

@@ -5,7 +5,7 @@ import { api } from "../../lib/api.js";
 export const IN_CHATS =
   "An agent's chats lose the messages that it was learned from too, with their replies.";
 
-export function namespaceOf(namespace, user, me, signal) {
+export function namespaceOf(namespace, user, signal) {
   // A header holds bytes, which the server reads as UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(user));
   const headers = user ? { "x-cortex-user": bytes } : {};
@@ -25,14 +25,17 @@ export function namespaceOf(namespace, user, me, signal) {
     return answer;
   }
 
-  const owner = user || me.user_id;
-  const whose = owner ? `the user ${owner}` : "the key that you signed in with";
   return {
-    description: `“${namespace}” of ${whose}`,
     read: (what, query) => ask(`/api/${what}`, query),
     tool: (name, given = {}) => ask(`/api/tools/${name}`, {}, given),
     erase,
   };
+}
+
+/** A namespace with its owner, from its `stats`. */
+export function describe({ namespace, is_shared: isShared }, user) {
+  if (isShared) return `“${namespace}” that all requests with no user share`;
+  return `“${namespace}” of ${user ? `the user ${user}` : "the key that you signed in with"}`;
 }
 
 /** Memory's times are ISO 8601, and the console's are Unix seconds. */

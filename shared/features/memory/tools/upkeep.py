@@ -114,6 +114,7 @@ async def stats(client: MemoryClient) -> Json:
     """Count this namespace's memories, and name your other namespaces."""
     graph = client.graph
     return {
+        "is_shared": client.namespace.address.owner is None,
         "namespaces": await client.namespaces.names(client.models.caller),
         "embedder": graph.embedder,
         "memory_count": sum(graph.visible),
