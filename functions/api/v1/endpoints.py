@@ -5,9 +5,8 @@ from typing import Literal
 
 from starlette.responses import Response
 
-from functions.api.http.responses import ReplyShape, list_of
+from functions.api.http.responses import ListShape, ReplyShape, list_of
 from functions.api.http.routing import CurrentCall, GuardedRouter
-from functions.api.v1.replies import ListShape
 from shared.accounts.prices import Price
 from shared.llm.conversation import Json
 from shared.llm.routing.endpoint import Endpoint

@@ -8,6 +8,7 @@ import pytest
 
 from cortex import Agent
 from cortex.agents.background import wait_for
+from cortex.cli.eval_report import cost_text
 from cortex.testing import ScriptedModel
 from shared.features.evaluation.feature import EvaluationFeature
 from shared.features.evaluation.report import sign_test, wilson_interval
@@ -282,6 +283,15 @@ def test_bad_requests_name_their_cause(cortex, provider):
         response = cortex.http.post("/v1/evaluations", json={"entity": "clerk"} | body)
         assert (response.is_client_error, words in response.text) == (True, True), response.text
     assert cortex.http.put(f"/v1/run-sets/a/runs/{private}").status_code == 409
+
+
+def test_a_version_on_a_model_with_no_price_is_not_reported_as_free(cortex, provider):
+    case = {"input": provider.script("Hi.").prompt, "checks": {"contains": ["Hi"]}}
+
+    view = evaluate(cortex, entity="clerk", model="deployment", cases=[case])
+
+    versions = [view["evaluation"][name] for name in ("baseline", "candidate")]
+    assert [cost_text(version) for version in versions] == ["$0.0010", "No price"]
 
 
 def test_the_statistics_have_their_known_values():
