@@ -39,7 +39,9 @@ class RunFile(ReplyShape):
     bytes: int
     url: str
     id: str | None = None
+    """Its id, if it is a stored file."""
     task: str | None = None
+    """The planned agent's task whose text it is, if it is not a stored file."""
 
 
 class SpanView(ReplyShape):
@@ -67,11 +69,16 @@ class PendingView(ReplyShape):
 
     id: str
     kind: str
+    """`approval`, `question`, `client_tool` or `tool_call`. An approval may have a `preview`, and a
+    question has the `schema` of its answer.
+    """
     tool: str
     arguments: Any
+    """Exactly what the tool will get. A question's text is under `question`."""
     arguments_text: str
     """The same as JSON text, for a reader whose parser would round long numbers."""
     operator_only: bool
+    """Whether only an operator or an approver may approve it."""
     created_at: float
     expires_at: float | None
 
@@ -114,23 +121,34 @@ class RunView(ReplyShape):
     id: str
     object: Literal["run"]
     status: ShownStatus
+    """`returned` means that it has given tool calls back to an OpenAI or Anthropic client."""
     entity: str | None
     pathway: str | None
     thread: str | None
     user: str | None
     version: str | None
+    """The version of its agent as the run began."""
     metadata: Json
+    """The request's own labels."""
     feedback: FeedbackView | None
     title: str | None
+    """The start of what an agent was asked. It is null with `privateData`."""
     parent: str | None
+    """The run that gave it its task, if it is a child run."""
     created_at: float
+    """In Unix seconds, as all times are."""
     ended_at: float | None
     output: str | None
+    """The last answer."""
     output_parsed: Any
+    """The value of a typed result, or else null."""
     finish_reason: str | None
+    """`length` means that the answer was cut short."""
     error: RunError | None
     warnings: list[str]
+    """What went wrong without failing it, such as a call whose outcome is unknown."""
     files: list[RunFile]
+    """The files that it made."""
     sources: list[SourceView] = Field(default_factory=list)  # An older run may be listed without.
     pending: list[PendingView]
     edits: list[EditView] | None = None
@@ -140,7 +158,11 @@ class RunView(ReplyShape):
     unpriced: bool
     """Whether it made a call with no known price, which `cost` leaves out."""
     session: Json | None = None
+    """A planned agent's `tasks`, `intent`, `validation` and `learning`. Each task has `id`, `name`,
+    `depends_on`, `wave`, `status`, `output` and `error`.
+    """
     replay_of: str | None = None
+    """The run that it replays, if any."""
     replay: ReplayView | None = None
     evaluation: Json | None = None
 
@@ -198,6 +220,9 @@ class ThreadMessageView(ReplyShape):
     role: str
     content: str | list[Json] | None = None
     outcome: Any = None
+    """On a turn's last message: its run's `status`, `finish_reason`, `error`, `warnings`, `files`,
+    `sources` and `cost`.
+    """
 
 
 class ThreadMessageList(PageShape):
@@ -351,11 +376,13 @@ class WorkspaceView(ReplyShape):
     user: str | None
     owner: str | None
     status: str
+    """`waking`, `awake` or `asleep`."""
     backend: str | None
     container: str | None
     network: bool
     checkpoint: CheckpointView | None
     error: str | None
+    """Its last failure, if any."""
     created_at: float
 
 
