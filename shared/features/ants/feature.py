@@ -55,10 +55,18 @@ TASK = {"type": "string", "minLength": 1, "description": "With all that it needs
 @with_config(ConfigDict(extra="forbid"))
 class NewAnt(TypedDict):
     name: str
+    """Agents know it as the tool `ants__NAME`."""
     capability: Annotated[str, Field(min_length=1, max_length=100)]
+    """Its field of work. A task with this `capability_hint` is told to prefer it."""
     description: NotRequired[Annotated[str, Field(max_length=1000)] | None]
+    """What it is good at. The agents that can call it read this."""
     tools: NotRequired[list[str] | None]
+    """Which of its caller's tools it may use. By default it has those of its capability, if that is
+    `web_search`, `bash`, `code_exec`, `document_generation`, `image_generation`, `browser`, or one
+    that a tool server declares.
+    """
     model: NotRequired[str | None]
+    """By default, the model of `ant_colony`."""
 
 
 NEW_ANT = TypeAdapter(NewAnt)

@@ -34,7 +34,10 @@ from shared.workspaces.records import Owner
 from shared.workspaces.servers import WorkspaceServer, owner_of
 
 logger = logging.getLogger("cortex.browser")
-MAX_ON_HOST, IDLE_SECONDS = 20, 900
+MAX_ON_HOST = 20
+"""Limit: Users who have a browser open on one host. Another user's call fails."""
+IDLE_SECONDS = 900
+"""Limit: Seconds that a browser on the host stays open without a call. Its logins are kept."""
 WEB_URL = re.compile(r"https?://", re.IGNORECASE)
 # By what Playwright says, which names no way out that fits Cortex.
 ADVICE = {

@@ -1,4 +1,9 @@
-"""Forged servers as a run's tools, and the call that tries a new one and keeps it."""
+"""Forged servers as a run's tools, and the call that tries a new one and keeps it.
+
+The trial shows that one call does not raise, and not that its result is right. A new server
+replaces its user's server of the same name. After a crash, the next call starts it again, with a
+pause that grows while it keeps crashing.
+"""
 
 import time
 from contextlib import suppress
@@ -27,7 +32,10 @@ from shared.workspaces.access import Access
 from shared.workspaces.records import Owner
 from shared.workspaces.servers import Crashed, Launch, ServerFault, WorkspaceServer, owner_of
 
-MAX_TOOLS, MAX_LISTING_BYTES, MAX_ERROR_CHARACTERS = 20, 50_000, 2000
+MAX_TOOLS = 20
+"""Limit: Tools of a forged server. More go back to the model as an error."""
+MAX_LISTING_BYTES = 50_000
+MAX_ERROR_CHARACTERS = 2000
 TOOLS_NAMED = 40
 HOW_TO_PLAN = (
     f'write a new tool in Python, where no tool does the job. Plan a task of type "{FORGE_HINT}" '
