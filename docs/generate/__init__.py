@@ -5,7 +5,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parents[1] / "reference"
 # Each is a module here, whose `page` gives the title and then the blocks of NAME.md.
-PAGES = ("settings", "environment", "commands", "routes", "python", "builtins", "limits")
+PAGES = ("settings", "environment", "commands", "routes", "events", "python", "builtins", "limits")
 NOTE = "This page is [generated](../generate) from the code."
 
 

@@ -1,4 +1,84 @@
-"""A run's entries, as the events of its stream. These names are permanent."""
+"""A run's entries, as the events of its stream. These names are permanent.
+
+Each event has a `type`, and its time in `at`. An event of a step also has `step` and `attempt`. An
+agent's step is named `main/<round>`, or `main/<round>/<call>` for a tool. A `cost` is in dollars,
+and `unpriced` means that it leaves out a call whose price is unknown.
+
+## The run
+
+- `run.created`: The first event, with `entity` or `pathway`, `thread`, `user` and `input`.
+- `run.started`, `run.resumed`: Work begins or goes on. The `cause` is `start`, `restart`,
+  `stall`, `wake` or, in any long run, `history`.
+- `message.received`: The user sent more `text`, which the model sees in its next round.
+- `run.revised`: The caller came back with other tools, instructions or options.
+- `run.warning`: Its `message` names something that the run goes on without.
+- `run.rated`: The run was given a `score` and a `comment`.
+- `run.paused`, `run.cancelling`, `run.noted`: It has begun to wait, has been asked to stop, or
+  has kept something for itself.
+- `run.completed`, `run.failed`, `run.cancelled`: The last event, with `output`, `output_parsed`,
+  `finish_reason`, `error`, `warnings`, `files` and `sources`. The calls in `unknown_steps` may or
+  may not have taken effect.
+- `error`: This stream ended but the run did not, so reconnect. It has no number.
+
+## Model calls
+
+- `model.started`, `model.restarted`: On a restart, discard the step's earlier text.
+- `text.delta`, `reasoning.delta`: The next `text` of the answer, or of the model's reasoning.
+- `model.finished`: It has `model`, `text`, `reasoning`, `tool_calls`, `finish_reason`, `usage`
+  and `cost`. An answer that broke the schema is in `rejected`, with its `reason`,
+  and not in `text`.
+- `model.failed`: A pathway's call failed with `error`. Its code may go on without it.
+
+## Tool calls
+
+- `tool.started`, `tool.restarted`: They have `tool` and `arguments`. A restarted write is not
+  sent again.
+- `tool.progress`: The tool reports `progress`, `total` and `message`.
+- `tool.delayed`: The call waits for its workspace or for the run `child`, as `phase` and
+  `message` say.
+- `tool.finished`: The `outcome` is `ok`, `error` or `unknown`, and `denied` says that a person
+  refused the call. `result` is only the start of a text whose `length` is over 48,000.
+
+## People
+
+- `pending.created`: The run waits for the approval, answer or client's result in `pending`.
+- `pending.answered`: It has `pending_id`, `ok`, `by`, `timed_out` and `text`, and the
+  `arguments` if they were edited.
+- `pending.alive`: A client is still at work on `pending_id`.
+
+## Any step
+
+- `step.alive`: A long step is still at work.
+- `step.deferred`: The step met `error`, and will be tried again at `until`.
+- `step.charged`: The `cost` and `usage` of an attempt that has no result. With `attempt` 0, they
+  are those of the child run that the step began.
+
+## Planned agents
+
+Their steps are named `<lane>/<round>`, where a lane is one conversation with a model, such as
+`plan-1` or `task-report-1`.
+
+- `intent.classified`: It has `intent_mode`, `confidence` and `reasoning`.
+- `capabilities.found`: It has `capabilities`, `down`, `gaps` and `suggestions`.
+- `ant.hatched`: A specialist was started for a capability that was missing.
+- `plan.made`: It has `tasks` and `waves`.
+- `task.started`, `task.finished`: They have `task` and `name`. The second has `status`,
+  `output`, `error` and `file`.
+- `lane.started`, `lane.ended`: Only the `lane` with `is_answer` streams its text. The second has
+  `status` and `error`.
+- `answer.validated`: It has `passed`, `findings` and `score`.
+- `learning.finished`: It has `action`, `staged_tasks`, `applied_tasks` and `complexity`.
+
+## Other work
+
+- `pathway.started`, `pathway.restarted`, `pathway.planned`: A pass over a pathway's code, and
+  the number of model `calls` that it needs next.
+- `knowledge.progress`: Files `done` of the `total`, and `failures`.
+- `batch.validated`, `batch.progress`, `batch.written`: A batch's file was read, some lines were
+  answered, and its results were saved.
+- `case.scored`: An evaluation has scored one case.
+- `phase.finished`: Memory's upkeep has finished a phase, with its `report`.
+"""
 
 from typing import assert_never
 

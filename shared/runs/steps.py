@@ -99,6 +99,12 @@ class Attempt:
                 return
         await self._append(*self.last_text, result)
 
+    async def end_run(self, ending: Ended) -> None:
+        """End the run in place of a result. Any other ending would stop this attempt at once."""
+        with suppress(Unavailable):  # It is tried again as the attempt ends.
+            await self.record_cost()
+        await self.runs.end(self.log, replace(ending, attempt=(self.step, self.number)))
+
     async def defer(self, seconds: float, error: str) -> None:
         with suppress(Unavailable):  # It is tried again as the attempt ends.
             await self.record_cost()

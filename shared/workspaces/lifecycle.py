@@ -119,7 +119,7 @@ class Lifecycle:
             except CortexError as error:
                 rest = await self._after_failure(workspace, error)
         if rest is None:
-            await self.runs.end(log, Ended(status="completed", attempt=(STEP, attempt.number)))
+            await attempt.end_run(Ended(status="completed"))
         else:
             await attempt.defer(rest, "Nothing is due.")
 

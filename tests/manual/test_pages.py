@@ -105,6 +105,19 @@ def test_the_reference_explains_every_setting_and_route():
     assert unexplained == []
 
 
+def test_the_reference_names_every_type_of_event():
+    files = [ROOT / "shared/runs/events.py", *ROOT.glob("shared/features/planning/**/*.py")]
+    files += [
+        file for file in ROOT.glob("shared/features/**/*.py") if "def event(" in file.read_text()
+    ]
+    code = "".join(file.read_text() for file in files)
+    sent = re.findall(r'(?:"type": |note\(\s*)"([a-z]+\.[a-z]+)"', code)
+    reference = generate.written("events")
+
+    assert len(sent) > 20
+    assert [name for name in sent if f"`{name}`" not in reference] == []
+
+
 def test_help_has_each_command_under_a_topic_and_no_value_for_a_flag():
     root = get_command(app)
     shown = {name for name, command in root.commands.items() if not command.hidden}

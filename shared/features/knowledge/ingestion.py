@@ -84,8 +84,7 @@ class Ingestion:
         files = (await self.catalogs.of(base)).of_run(log.ref.id)
         waiting = [file for file in files if file.status == "in_progress"]
         if not waiting:
-            ended = _report(task, base, files)
-            await attempt.runs.end(log, replace(ended, attempt=(attempt.step, attempt.number)))
+            await attempt.end_run(_report(task, base, files))
             return
         models = self.embedders.for_base(log.created.caller, base)
         readings = await asyncio.gather(*(self._read(base, file) for file in _next_of(waiting)))

@@ -170,8 +170,7 @@ class MediaJobs(RunKind):
         ticket = _ticket(attempt.log)
         trouble = "The provider is at work."
         if log.created.parent and not await live_parent(self.runs, log):
-            own = attempt.step, attempt.number  # Or this step is stopped before the job is.
-            return await self.runs.end(log, Ended(status="cancelled", attempt=own))
+            return await attempt.end_run(Ended(status="cancelled"))
         try:
             made = await self._maker(ticket).poll(ticket["job"])
             if made.pieces:

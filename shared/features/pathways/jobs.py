@@ -187,15 +187,14 @@ class PathwayJobs(RunKind):
             else:
                 for warning in envelope.warnings:
                     await this_pass.warn(warning)
-                await self.runs.end(log, _ending(attempt, envelope))
+                await attempt.end_run(_ending(envelope))
         except (Refused, Unavailable):
             raise
         except CortexError as error:
-            own = attempt.step, attempt.number
-            await self.runs.end(log, Ended(status="failed", error=Failure.of(error), attempt=own))
+            await attempt.end_run(Ended(status="failed", error=Failure.of(error)))
 
 
-def _ending(attempt: Attempt, envelope: Envelope) -> Ended:
+def _ending(envelope: Envelope) -> Ended:
     return Ended(
         status="completed",
         output=envelope.text,
@@ -205,7 +204,6 @@ def _ending(attempt: Attempt, envelope: Envelope) -> Ended:
             "resultData": envelope.result_data,
             "errors": envelope.errors,
         },
-        attempt=(attempt.step, attempt.number),
     )
 
 

@@ -112,15 +112,14 @@ class WebhooksFeature(Feature, RunKind):
         except Blocked as error:
             problem = error.message
             may_retry = False
-        own = (attempt.step, attempt.number)
         if not problem:
-            await self._runs.end(log, Ended(status="completed", attempt=own))
+            await attempt.end_run(Ended(status="completed"))
         elif may_retry:
             await attempt.defer(RETRY_SECONDS[attempt.deferrals], problem)
         else:
             logger.warning("%s was not delivered: %s", task.about, problem)
             failure = Failure(problem, "webhook_failed", 502)
-            await self._runs.end(log, Ended(status="failed", error=failure, attempt=own))
+            await attempt.end_run(Ended(status="failed", error=failure))
 
     async def _post(self, message_id: str, task: WebhookTask, address: Json) -> str | None:
         """What went wrong, without the URL, which may hold a secret."""
