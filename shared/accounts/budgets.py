@@ -17,9 +17,13 @@ from shared.storage.formats import Format
 
 FORMAT = Format("budget")
 FRESH_SECONDS = 15
+"""Limit: Seconds after which another instance reads a changed budget again."""
 USABLE_SECONDS = 60
 # While the store is down, one who had no budget is taken to have none for this long.
 UNBUDGETED_SECONDS = 3600
+"""Limit: Seconds for which a caller who was found to have no budget may go on while the store is
+down. Their calls then get 503.
+"""
 PERIODS = ("daily", "monthly")
 
 

@@ -38,6 +38,9 @@ LINEAGE: Json = {
 FORMAT = Format("key", [lambda key: key | LINEAGE | {"sees_unowned": key["role"] != "user"}])
 KEY = re.compile(r"cx-([0-9a-f]{16})-[0-9a-f]{48}")
 CACHE_SECONDS = 30
+"""Limit: Seconds until other instances follow the edit or the revocation of a key. The instance
+that took it follows at once.
+"""
 NO_SUCH_KEY = "There is no such key. Name it by its id, which starts with key_."
 HIDDEN = ("hash", "first_key", "sees_unowned", "makers")
 DEFAULTS: Json = {

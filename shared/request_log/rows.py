@@ -13,6 +13,9 @@ from shared.llm.events import Finished, StreamEvent, collect
 from shared.runs.views import usage_view
 
 MAX_BODY_BYTES = 64 * 1024
+"""Limit: Bytes of a request or a response in the request log. A larger one is kept as
+`{truncated}`, with the start of its JSON.
+"""
 
 
 @dataclass(slots=True)

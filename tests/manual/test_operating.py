@@ -76,6 +76,9 @@ def test_keys(read):
     page.follow(until="cortex usage")
     usage = page.next()
     assert is_shown(page, usage)
+    for name in ("gpt-5.4-mini", "openai/gpt-5.4-mini", "oai-gpt54-mini"):
+        report = page.cortex.http.get("/v1/usage", params={"model": name}).json()
+        assert report["total"]["requests"] == 1
 
     page.follow(until="--replaces")
     config = load_config(page.folder / "cortex.yaml", environ=page.env)

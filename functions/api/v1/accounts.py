@@ -25,32 +25,45 @@ router = GuardedRouter("Accounts", Policy(body_names_user=False))
 
 @router.post("/v1/keys", status_code=201, response_model=NewKeyView, dependencies=[OPERATORS_ONLY])
 async def create_key(call: CurrentCall, body: NewKey) -> Response:
+    """Create a key. Only this reply shows it.
+
+    A new key starts with its maker's limits, and a wider one is a 403. If the maker has a budget or
+    a rate, the keys that it makes share them.
+    """
     key = await call.services.accounts.keys.create(call.principal, dict(body))
     return JsonResponse(key, 201, {"cache-control": "no-store"})
 
 
 @router.get("/v1/keys", response_model=KeyList)
 async def list_keys(call: CurrentCall, tenant: TenantName = None) -> Response:
+    """List keys, without their secrets."""
     return list_of(await call.services.accounts.keys.all(call.principal, tenant))
 
 
 @router.get("/v1/keys/{id}", response_model=KeyView)
 async def get_key(call: CurrentCall, id: str) -> Response:
+    """One key, without its secret."""
     return JsonResponse(await call.services.accounts.keys.get(call.principal, id))
 
 
 @router.patch("/v1/keys/{id}", response_model=KeyView, dependencies=[OPERATORS_ONLY])
 async def edit_key(call: CurrentCall, id: str, body: KeyChanges) -> Response:
+    """Change a key. A null removes a limit."""
     return JsonResponse(await call.services.accounts.keys.edit(call.principal, id, dict(body)))
 
 
 @router.delete("/v1/keys/{id}", response_model=KeyView)
 async def revoke_key(call: CurrentCall, id: str) -> Response:
+    """Revoke a key. Its open streams end with an error."""
     return JsonResponse(await call.services.accounts.keys.revoke(call.principal, id))
 
 
 @router.put("/v1/budgets", response_model=BudgetView, dependencies=[OPERATORS_ONLY])
 async def set_budget(call: CurrentCall, body: NewBudget) -> Response:
+    """Replace a tenant's or a user's budget. With no amount, it removes the budget.
+
+    Only an operator of the tenant `default` may set a tenant's budget.
+    """
     return JsonResponse(await call.services.accounts.budgets.set(call.principal, dict(body)))
 
 

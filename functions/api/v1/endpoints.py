@@ -48,7 +48,9 @@ class EndpointView(ReplyShape):
     """What the operator must mend, such as a missing key or an empty account."""
     last_error: EndpointError | None
     latency_seconds: float | None
+    """To the first token, as the mean of the last ten calls."""
     ping_seconds: float | None
+    """A group member's last ping, with `sample_latency`."""
     has_price: bool
     price: TokenPrice | None
     """Null if the model has no price, or is not priced by tokens."""
@@ -64,6 +66,9 @@ async def list_endpoints(call: CurrentCall) -> Response:
 
     All tenants share the endpoints, so only an operator of `default` sees counts, problems, the
     words of errors, and the models that callers named as `provider/model`.
+
+    When a `problem` leaves no endpoint to answer, a call gets a 502 with one of these codes:
+    `provider_credentials`, `provider_billing`, `provider_access` or `provider_not_found`.
     """
     caller = call.principal
     models = call.services.router

@@ -333,7 +333,9 @@ class BudgetList(ListShape):
 class UsageTotals(TokenCounts):
     requests: int
     unpriced_requests: int
+    """Those whose price is unknown, which `cost` leaves out."""
     cost: float
+    """In US dollars."""
     items: int | None = None
     seconds: float | None = None
     characters: int | None = None
@@ -362,6 +364,7 @@ class ErasureView(ReplyShape):
     user: str
     status: Literal["erasing", "erased"]
     error: str | None
+    """Why it has not ended. It goes on by itself."""
 
 
 class CheckpointView(ReplyShape):

@@ -30,15 +30,22 @@ class RequestView(ReplyShape):
     created_at: float
     route: str
     key: str | None
+    """The key's id. It is null for the config's keys."""
     user: str | None
     model: str | None
+    """The name that was asked for."""
     served_by: str | None
+    """The model that answered, or was tried last."""
     endpoint: str | None
     attempts: int
+    """Calls to providers, with retries and hedged copies. A cached answer has none."""
     status: int
+    """A stream that broke off has the status 200, and an `error`."""
     error: str | None
+    """The error's code."""
     cache: Literal["hit", "miss"] | None
     seconds: float
+    """Until the last byte."""
     usage: UsageView
     cost: float | None
     """What the ledger charged for it. It is null if none of its model calls has a price."""
@@ -87,7 +94,11 @@ async def list_requests(
     limit: PageSize = USUAL_PAGE,
     after: str | None = None,
 ) -> Response:
-    """Newest first. A request that began a run is listed at `/v1/runs` instead."""
+    """Newest first. A request that began a run is listed at `/v1/runs` instead.
+
+    A page reads a bounded stretch of the log, so with a filter it can be empty and still have more.
+    A request that was refused for its key, or for that key's rate, has no row.
+    """
     wanted = _read_filters(filters, call.principal.user)
     managed = call.principal.managing(tenant)
     page = await page_of_requests(call.services.request_log, managed, wanted, after, limit)

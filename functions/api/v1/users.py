@@ -40,7 +40,7 @@ router = GuardedRouter("Users")
 )
 @policy(always_counts=True)
 async def erase_user(call: CurrentCall, user: str, tenant: TenantName = None) -> Response:
-    """Removes all of a user's data for good, and ends their keys and tokens.
+    """Remove all of a user's data for good, and end their keys and tokens.
 
     It takes an operator's key, or a service's without `models`. Percent-encode the user's name. A
     request or a run of that user that is under way ends with 410 and the code `user_erased`. Once

@@ -1,4 +1,10 @@
-"""Getting a first token: failover, retries and hedging. After it, a call is never moved."""
+"""Getting a first token: failover, retries and hedging. After it, a call is never moved.
+
+A time-out is not repeated on the same endpoint, and the caller's own mistake is not repeated
+anywhere. A hedged copy is sent only if the budget has room for it. An agent's copies, and a
+stream's, race here, inside one step. An async pathway's are separate activities, so on the Function
+app they may run on different instances.
+"""
 
 import asyncio
 import random

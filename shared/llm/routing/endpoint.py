@@ -1,4 +1,9 @@
-"""One place where a model is served: its health, its speed and its rate limit."""
+"""One place where a model is served: its health, its speed and its rate limit.
+
+An unhealthy endpoint is used last, except for one probing call now and then, and a success restores
+it. One that has refused Cortex's account rests for longer between probes. Among healthy endpoints,
+those whose first token is about as soon as the best one's take turns.
+"""
 
 import asyncio
 import logging
@@ -19,9 +24,19 @@ from shared.llm.routing.known_refusals import KnownRefusals
 
 logger = logging.getLogger("cortex.models")
 MAX_QUEUE_SECONDS = 30
+"""Limit: Seconds that a call may wait for an endpoint's `requestsPerSecond`. One that would wait
+longer goes elsewhere, or gets 429.
+"""
 MAX_QUEUE_LENGTH = 1000
+"""Limit: Calls that wait for an endpoint's `requestsPerSecond`. A further one goes elsewhere, or
+gets 429.
+"""
 MAX_ERROR_SHARE = 0.1
+"""Limit: The share of an endpoint's calls that may fail in five minutes. Past it, the endpoint is
+unhealthy and is used last.
+"""
 MAX_ERRORS_IN_A_ROW = 3
+"""Limit: Errors in a row at one endpoint. With this many it is unhealthy, and is used last."""
 # An endpoint that is passed over gets a call this often, or its record could never improve.
 PROBE_SECONDS = 15
 EVEN_LATENCY_SECONDS = 0.02
