@@ -21,7 +21,10 @@ AREAS = {
     **dict.fromkeys(("planning", "agent", "task_types", "learning"), "Planned agents"),
     **dict.fromkeys(("tools", "tool_servers", "web_search"), "Tools"),
     **dict.fromkeys(("ants", "ant_colony", "forge", "tool_forge"), "Delegation"),
-    "a2a": "A2A",
+    **dict.fromkeys(("file_input", "history", "security"), "Planned agents"),
+    **dict.fromkeys(("app_control", "browser", "desktop", "playwright_mcp"), "Computer use"),
+    **dict.fromkeys(("a2a", "remote_agents"), "A2A"),
+    **dict.fromkeys(("document", "host"), "Server"),
     "graphql": "GraphQL",
     "accounts": "Keys",
     "cli": "Commands",
@@ -69,7 +72,7 @@ def _area(name: str) -> str:
 
 def _value(value: Any) -> str:
     if value is None:
-        return "none"
+        return "not set"
     if isinstance(value, timedelta) or not isinstance(value, int | float):
         return str(value)
     shown = f"{int(value) if value == int(value) else value:,}"
