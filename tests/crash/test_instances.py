@@ -31,6 +31,7 @@ from tests.support.provider import Say
 @pytest.fixture
 def start_instance(tmp_path, config, emulators):
     settings = emulators.settings() | SHORT_LEASE | {"CORTEX_ENCRYPTION_KEY": "k" * 32}
+    settings["CORTEX_PUBLIC_URL"] = "http://localhost"  # Instances share an address, and cookies.
     with ExitStack() as stack:
 
         def start_scheduler():
