@@ -12,7 +12,7 @@ from cortex.cli.group import CommandGroup
 from cortex.cli.offline import printable
 from cortex.cli.options import AsJson, ConfigFile
 from shared.core.errors import InvalidRequest
-from shared.core.json_text import valid_json
+from shared.core.json_text import has_too_long_number, valid_json
 from shared.llm.conversation import Json
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ def approve(
         answer["arguments"] = valid_json(arguments)
         if not isinstance(answer["arguments"], dict):
             raise InvalidRequest("""--arguments: should be a JSON object, such as '{"cents": 5}'""")
+        if has_too_long_number(arguments):
+            raise InvalidRequest("--arguments: has a number that is too long. Send it as text.")
     with _connected(url, config) as client:
         client.send("POST", _path(run, pending), answer)
     print("Approved.")

@@ -164,7 +164,7 @@ class Children:
             return log, asked
         for child in await self.of(log):
             for own in child.state.pending.values():
-                if _name_in_parent(own) == asked.id:
+                if name_in_parent(own) == asked.id:
                     return await self.first_asked(child, own)
         raise Superseded("The run that asked for this no longer waits.")
 
@@ -175,7 +175,7 @@ class Children:
         """The child's approvals are asked again by the parent, where alone they can be answered."""
         assert child.created.parent
         for asked in [*child.state.asked.values()]:
-            name = _name_in_parent(asked)
+            name = name_in_parent(asked)
             is_open = asked.id in child.state.pending
             with suppress(Refused):  # Another worker has done the same, or one of them has ended.
                 if is_open and (answer := parent.state.answers.get(name)):
@@ -206,7 +206,7 @@ class Children:
         return spent
 
 
-def _name_in_parent(asked: Asked) -> str:
+def name_in_parent(asked: Asked) -> str:
     return f"via_{sha256(asked.id.encode()).hexdigest()[:24]}"
 
 

@@ -1,7 +1,5 @@
 """What stands between a model's tool call and its sending: checks, people and preparation."""
 
-import json
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,6 +16,7 @@ from shared.agents.terms import change_in, terms_of
 from shared.agents.tool_errors import interrupts_step, output_for
 from shared.config.tools import strictest
 from shared.core.errors import Forbidden
+from shared.core.json_text import has_too_long_number
 from shared.core.redaction import masked
 from shared.core.validation import did_you_mean
 from shared.llm.conversation import Json, ToolCall
@@ -26,7 +25,6 @@ from shared.runs.errors import RetryAt
 from shared.runs.log import RunLog
 from shared.tools.tool import NotReady, Tool, ToolContext, ToolFailed, ToolOutput
 
-LONG_NUMBER = re.compile(r"\d{19}")  # Beyond 64 bits it would be rounded.
 SLOWEST_POLL_SECONDS = 3
 CLIENT_SECONDS = 300
 """Limit: Seconds that a client has to answer a call of its tool, unless the definition has a
@@ -200,7 +198,7 @@ async def problem_with(call: PlannedCall) -> str | None:
         return f"The tool was not called: its arguments are not valid JSON ({error})."
     if not isinstance(arguments, dict):
         return "The tool was not called: its arguments must be a JSON object."
-    if LONG_NUMBER.search(call.made.arguments) and json.loads(call.made.arguments) != arguments:
+    if has_too_long_number(call.made.arguments):
         return "The tool was not called: a number in its arguments is too long. Send it as text."
     arguments = call.guard.revealed(arguments) if call.guard else arguments
     call.arguments = arguments

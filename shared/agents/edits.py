@@ -70,9 +70,16 @@ class Edits:
 
 def as_edit(asked: Asked, arguments: Json | None) -> str | None:
     """The arguments as they are kept. None if they are those that the model gave."""
-    if arguments is None or arguments == orjson.loads(asked.call.arguments or "{}"):
+    if arguments is None:
         return None
-    return orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS).decode()
+    edited = orjson.dumps(arguments).decode()
+    return None if are_same_arguments(edited, asked.call.arguments or "{}") else edited
+
+
+def are_same_arguments(one: str, other: str) -> bool:
+    """Whatever the order of their keys. As texts, since to Python 1, 1.0 and `true` are equal."""
+    texts = {orjson.dumps(orjson.loads(each), option=orjson.OPT_SORT_KEYS) for each in (one, other)}
+    return len(texts) == 1
 
 
 def _check_names(tool: Tool, added: set[str]) -> None:

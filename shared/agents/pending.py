@@ -6,7 +6,8 @@ from typing import Any
 
 import orjson
 
-from shared.agents.edits import Edits, as_edit
+from shared.agents.children import name_in_parent
+from shared.agents.edits import Edits, are_same_arguments, as_edit
 from shared.agents.guarded_forms import guarded_form
 from shared.agents.guarding import Guarding
 from shared.agents.rounds import task_of, warn
@@ -44,6 +45,7 @@ class Pending:
         arguments: Json | None = None,
     ) -> None:
         """With `arguments`, the call is made with those in place of the model's."""
+        log, pending = await self._where_answered(caller, log, pending)
         asked = _asked(log, pending)
         if arguments is not None and asked.kind != "approval":
             raise InvalidRequest("arguments: are only for an approval", field="arguments")
@@ -68,6 +70,7 @@ class Pending:
     async def submit(
         self, caller: Principal, log: RunLog, pending: str, result: Any, success: bool
     ) -> None:
+        log, pending = await self._where_answered(caller, log, pending)
         asked = _asked(log, pending)
         if asked.kind == "approval":
             raise InvalidRequest("approved: is required, as this is an approval", field="approved")
@@ -106,9 +109,7 @@ class Pending:
             if not (first := log.state.answers.get(answer.id)):
                 raise
             is_approval = log.state.asked[answer.id].kind == "approval"
-            is_same = (
-                _edited(first) == _edited(answer) if is_approval else first.text == answer.text
-            )
+            is_same = _have_same_edit(first, answer) if is_approval else first.text == answer.text
             if first.ok != answer.ok or not is_same:
                 message = (
                     "It has timed out." if first.timed_out else "It has been answered already."
@@ -142,6 +143,19 @@ class Pending:
             except CortexError as error:
                 await warn(log, f"The reason for a denial was left out. {error.message}")
         return replace(answer, text="")
+
+    async def _where_answered(
+        self, caller: Principal, log: RunLog, pending: str
+    ) -> tuple[RunLog, str]:
+        """A child run's question is asked again by each run above it, and answered at the top."""
+        while link := log.created.parent:
+            name = name_in_parent(_asked(log, pending))
+            parent = await self.runs.get(caller, link.run)
+            if name not in parent.state.asked:
+                message = "This can be answered once the child run's other calls have ended."
+                raise Conflict(message, code="not_asked_yet")
+            log, pending = parent, name
+        return log, pending
 
     async def _fill_in(self, caller: Principal, log: RunLog, asked: Asked, given: Any) -> None:
         """Answer a tool's own question. None declines it."""
@@ -178,8 +192,10 @@ class Pending:
         await self.runs.credentials.change(log.ref, changed)
 
 
-def _edited(answer: Answered) -> str | None:
-    return answer.edit.arguments if answer.edit else None
+def _have_same_edit(one: Answered, other: Answered) -> bool:
+    if one.edit and other.edit:
+        return are_same_arguments(one.edit.arguments, other.edit.arguments)
+    return not (one.edit or other.edit)
 
 
 def _check_not_approver(caller: Principal) -> None:
@@ -188,8 +204,6 @@ def _check_not_approver(caller: Principal) -> None:
 
 
 def _asked(log: RunLog, pending: str) -> Asked:
-    if parent := log.created.parent:
-        raise Conflict(f"A child run's approvals are answered on its parent, {parent.run}.")
     if not (asked := log.state.asked.get(pending)):
         raise NotFound(
             f"{log.ref.id} has not asked for '{pending[:100]}'.", code="pending_not_found"

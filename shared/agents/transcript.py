@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import orjson
 from pydantic import TypeAdapter
 
 from shared.agents.compaction import MessageBlock, compacted, paired
@@ -153,6 +154,8 @@ def turn_of(log: RunLog, as_sent: bool = False) -> list[Message]:
                 messages.append(_as_sent(log, call, result, number, shown))
             elif result or state.ended:
                 messages.append(_as_kept(log, tool_step(log, round_number, index), call, result))
+    if log.created.workflow == SESSION:
+        messages += _questions_of(log)
     messages += map(text_message, state.inbox[messages_seen:])
     has_branches = log.created.workflow not in (AGENT, BRANCH)
     if has_branches and log.created.workflow != SESSION:
@@ -162,6 +165,16 @@ def turn_of(log: RunLog, as_sent: bool = False) -> list[Message]:
     elif state.is_writing_text and state.status == "cancelled":
         messages.append(Message("assistant", [Text("".join(state.latest_text))]))
     return messages
+
+
+def _questions_of(log: RunLog) -> Iterator[Message]:
+    """What a planned agent has asked its user, each with its answer."""
+    for answer in log.state.answers.values():
+        asked = log.state.asked[answer.id]
+        if asked.kind == "question" and answer.ok and not asked.form:
+            question = orjson.loads(asked.call.arguments).get("question")
+            yield text_message(str(question), "assistant")
+            yield text_message(answer.text)
 
 
 def _steps_of(log: RunLog) -> Iterator[Message]:

@@ -1,5 +1,6 @@
 """JSON in what a model wrote."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ SHORTEST_STRING = 100  # Ids and most addresses stay whole.
 # Mending is slow, and slowest for brackets that are never closed.
 MAX_MENDED_LENGTH = 500_000
 MAX_UNCLOSED = 50
+LONG_NUMBER = re.compile(r"\d{19}")
 FENCED = re.compile(r"```[\w-]*[ \t]*\n?(.*?)(?:```|\Z)", re.DOTALL)
 
 
@@ -69,6 +71,11 @@ def is_json(text: str) -> bool:
     except orjson.JSONDecodeError:
         return False
     return True
+
+
+def has_too_long_number(text: str) -> bool:
+    """Whether reading this valid JSON rounds a whole number, as it does one of over 64 bits."""
+    return bool(LONG_NUMBER.search(text)) and json.loads(text) != orjson.loads(text)
 
 
 def valid_json(text: str | bytes) -> Any:

@@ -45,9 +45,12 @@ def run_view(log: RunLog) -> Json:
         "pending": [pending_view(asked) for asked in state.pending.values()],
         **({"edits": edits} if (edits := _edits_of(log)) else {}),
         "usage": usage_view(state.usage),
-        "cost": round(state.dollars, 9),
-        "unpriced": bool(state.unpriced),
+        **cost_view(log),
     }
+
+
+def cost_view(log: RunLog) -> Json:
+    return {"cost": round(log.state.dollars, 9), "unpriced": bool(log.state.unpriced)}
 
 
 def products_view(log: RunLog) -> Json:

@@ -33,6 +33,7 @@ from functions.api.v1.replies import EventList, RunList, RunView, StepList
 from shared.agents.fields import AgentFields, read_fields
 from shared.agents.requests import AgentRequest
 from shared.core.errors import CortexError, InvalidRequest
+from shared.core.json_text import has_too_long_number
 from shared.core.offload import off_loop_if_large
 from shared.core.sse import HEARTBEAT, sse_event
 from shared.core.telemetry.context import current_work
@@ -286,6 +287,11 @@ async def answer_pending(
     arguments = body.get("arguments")
     if arguments is not None and not body.get("approved"):
         raise InvalidRequest("arguments: go only with `approved: true`", field="arguments")
+    if "result" not in body and has_too_long_number((await call.body()).decode()):
+        field = "answer" if "answer" in body else "arguments"
+        raise InvalidRequest(
+            f"{field}: has a number that is too long. Send it as text.", field=field
+        )
     waiting = call.services.agents.pending
     if "approved" in body:
         reason = body.get("reason") or ""

@@ -30,6 +30,13 @@ export async function api(path, options) {
   return response.status === 204 ? null : response.json();
 }
 
+/** As `api`, for JSON that is only shown. `JSON.stringify` gives its numbers as they were written. */
+export async function exactJson(path, options) {
+  const keep = (_, value, { source } = {}) =>
+    typeof value === "number" && source && source !== `${value}` ? JSON.rawJSON(source) : value;
+  return JSON.parse(await (await send(path, options)).text(), keep);
+}
+
 /** Saves the answer as a file. Unlike a link, it throws a refusal and does not save it. */
 export async function download(path, name) {
   const href = URL.createObjectURL(await (await send(path)).blob());

@@ -48,7 +48,8 @@ export function outline(value) {
   return fields.join("\n");
 }
 
-const isNested = (value) => value && typeof value === "object" && Object.keys(value).length > 0;
+/** Not a number that `exactJson` has kept, which has no prototype. */
+const isNested = (value) => value instanceof Object && Object.keys(value).length > 0;
 
 const indented = (text) => text.replaceAll("\n", "\n  ");
 

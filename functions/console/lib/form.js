@@ -290,6 +290,8 @@ function input(field, required) {
   const read = () => {
     const { value } = control;
     if (!value) return undefined;
+    // A long whole number would be rounded.
+    if (isNumber && /^-?[1-9]\d{15,}$/.test(value)) return JSON.rawJSON(value);
     if (isNumber) return Number(value);
     if (field.type === "array") return value.split(",").map((item) => item.trim());
     return field.format === "date-time" ? new Date(value).toISOString() : value;

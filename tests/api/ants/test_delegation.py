@@ -44,13 +44,15 @@ def test_a_grandchilds_approvals_are_answered_at_the_top_and_depth_is_limited(
 
     asked = eventually(lambda: len(found := cortex.waiting(run)) == 2 and found)
     [child] = children(cortex, run)
-    refused = cortex.answer(child["id"], child["pending"][0], approved=True)
-    for each in asked:
-        cortex.answer(run, each, ann, approved=each["arguments"]["key"] == yes, reason="Not that.")
+    by_key = {each["arguments"]["key"]: each for each in asked}
+    on_child = next(each for each in child["pending"] if each["arguments"]["key"] == yes)
+    cortex.answer(child["id"], on_child, ann, approved=True).raise_for_status()
+    refused = cortex.answer(run, by_key[yes], ann, approved=False)
+    cortex.answer(run, by_key[no], ann, approved=False, reason="Not that.")
 
     assert cortex.finished(run)["output"] == "OK."
     assert [(each["tool"], each["via"]) for each in asked] == [("shop__charge", [upper, lower])] * 2
-    assert (refused.status_code, run in refused.text) == (409, True)
+    assert refused.json()["error"]["code"] == "already_answered"
     assert [len(calls_in(shop.ledger, key)) for key in (yes, no)] == [1, 0]
     assert "denied" in bottom.results[1]
     assert f"ants__{upper}" not in tools_in(middle)

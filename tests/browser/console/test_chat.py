@@ -236,7 +236,9 @@ def test_a_run_goes_on_in_the_page_when_the_server_is_back(tmp_path, provider, v
         expect(page.get_by_text("Offline.")).to_be_hidden()
 
 
-def test_a_planned_agent_asks_shows_its_tasks_and_has_a_diff_approved(tmp_path, provider, visit):
+def test_a_planned_agent_shows_tasks_and_a_diff_and_its_questions_outlast_a_reload(
+    tmp_path, provider, visit
+):
     (note := tmp_path / "note").write_text("one\ntwo\n")
     write = ("workspace_bash__write_file", {"path": "note", "content": "one\nthree\n"})
     plans = [{"tasks": [], "question": "Which file?"}, plan(task("edit"))]
@@ -267,6 +269,9 @@ def test_a_planned_agent_asks_shows_its_tasks_and_has_a_diff_approved(tmp_path, 
         assert note.read_text() == "one\nthree\n"
         assert "The one called note." in brain.said_to("plan")
         assert "The word three." in brain.said_to("edit")
+        page.reload()
+        exchanges = ["Which file?The one called note.", "Which word?The word three."]
+        expect(page.locator(".exchange")).to_have_text(exchanges)
 
 
 def test_the_routes_behind_chat_refuse_what_makes_no_sense(cortex):

@@ -58,7 +58,9 @@ function verdictOf({ status, by, answer, pending }, item) {
   const verdict = status[0].toUpperCase() + status.slice(1).replace("_", " ");
   const about = item.kind === "tool" && pending.via ? ` (${pending.tool})` : "";
   const words = answer && status !== "timed_out" ? [": ", visible(answer)] : null;
-  return h("span.verbatim", verdict, by && ` by ${by}`, about, words);
+  // The server's own key has no id.
+  const who = by ?? (["approved", "denied"].includes(status) && "the operator");
+  return h("span.verbatim", verdict, who && ` by ${who}`, about, words);
 }
 
 function resultOf({ result, output, length }) {

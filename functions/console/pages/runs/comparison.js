@@ -1,6 +1,6 @@
 // Two runs side by side: what each was sent, the tools that it called, and its answer.
 
-import { api, backOff } from "../../lib/api.js";
+import { api, backOff, exactJson } from "../../lib/api.js";
 import { align } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
 import { exactly, isJson, membersOf, pretty, visible } from "../../lib/exact.js";
@@ -206,7 +206,10 @@ function callCard(call, isLeftOut) {
 async function firstRequests(original, other, signal) {
   const kept = (other.replay?.from_step ?? 1) - 1;
   async function request(run, after) {
-    const { data } = await api(`${pathOf(run.id)}/prompts`, { query: { limit: 1, after }, signal });
+    const { data } = await exactJson(`${pathOf(run.id)}/prompts`, {
+      query: { limit: 1, after },
+      signal,
+    });
     return data[0]?.request;
   }
   try {

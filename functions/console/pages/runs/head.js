@@ -6,18 +6,14 @@ import { tabs } from "../../lib/figures.js";
 import { action, backLink, badge, dialog, notice, time, toast } from "../../lib/parts.js";
 import { pathOf } from "../../lib/run/follow.js";
 import { listAddress, titleOf } from "./list.js";
+import { canReplay, hasPrompts, isBackend } from "./rights.js";
 
 const TABS = { "": "Overview", prompts: "Prompts" };
-
-/** Only these keys may read prompts and replay. */
-const isBackend = (me) => ["operator", "service"].includes(me.role);
 
 /** `update(run)` shows its latest status. `controls` stand before its own buttons. */
 export function runHead(run, tab, me, ...controls) {
   const status = h("span", { role: "status" });
-  const hasTabs = isBackend(me) && Boolean(run.entity);
-  // A planned agent's run has a session, and a private one no title. Neither can be replayed.
-  const canKeep = hasTabs && !run.session && run.title != null;
+  const canKeep = canReplay(run, me);
   const save = h("button.button", { onclick: action(() => saveToSet(run)) }, "Save to a set");
   const asTest = action(() => download(`${pathOf(run.id)}/pytest`, `test_${run.id}.py`));
   const test = h("button.button", { onclick: asTest }, "Download as a test");
@@ -32,7 +28,8 @@ export function runHead(run, tab, me, ...controls) {
   update(run);
   const elements = [
     h("header.page-head", heading(run, status, me), h(".row", controls, save, test)),
-    hasTabs && tabs("Run", canKeep ? { ...TABS, replay: "Replay" } : TABS, tab, address),
+    hasPrompts(run, me) &&
+      tabs("Run", canKeep ? { ...TABS, replay: "Replay" } : TABS, tab, address),
   ];
   return { elements, update };
 }
@@ -41,11 +38,12 @@ function heading(run, status, me) {
   const link = (href, ...words) => h("a", { href }, words);
   const version = `version ${run.version}`;
   const versions = `#/agents/${encodeURIComponent(run.entity)}/versions`;
+  const chat = `#/chat/${encodeURIComponent(run.thread)}`;
   const facts = [
     run.entity ?? run.pathway,
     run.version && (isBackend(me) ? link(versions, version) : version),
     run.user && `for ${run.user}`,
-    run.thread && `in ${run.thread}`,
+    run.thread && me.role !== "approver" && link(chat, "Open its chat"),
     time(run.created_at),
     run.parent && link(`#/runs/${run.parent}`, "Parent run"),
     run.replay_of && link(`#/runs/${run.replay_of}/compare/${run.id}`, "Compare with the original"),

@@ -1,12 +1,16 @@
 // Each model call's request as it was sent, and how it differs from the one before.
 
-import { api } from "../../lib/api.js";
+import { api, exactJson } from "../../lib/api.js";
 import { changedLines, outline } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
+import { visible } from "../../lib/exact.js";
 import { icon } from "../../lib/icons.js";
 import { action, badge, code, copyButton, empty, load, notice } from "../../lib/parts.js";
-import { pathOf } from "../../lib/run/follow.js";
+import { factsOf } from "../../lib/run/facts.js";
+import { eventsSince, pathOf } from "../../lib/run/follow.js";
+import { RunView } from "../../lib/run/view.js";
 import { runHead } from "./head.js";
+import { canReplay } from "./rights.js";
 
 const PAGE_SIZE = 10; // Each call repeats the whole conversation.
 // Where the providers' protocols keep each part of a request.
@@ -17,34 +21,48 @@ const INEXACT =
   "This is not the very request that was sent. Something in it has been erased since, " +
   "or the model's entry in the config has changed.";
 
-export async function promptsPage(main, id, { signal, me }) {
-  const run = await api(pathOf(id), { signal });
+/** `step` in the address is the call that is open. */
+export async function promptsPage(main, id, { query, signal, me }) {
+  const view = new RunView();
+  const [run, events] = await Promise.all([
+    api(pathOf(id), { signal }),
+    eventsSince(id, view, signal),
+  ]);
+  view.take(events);
+  const answers = new Map(view.ofKind("model").map((call) => [call.step, call]));
+  const context = { run, answers, canReplay: canReplay(run, me) };
   const body = h("div");
   fill(main, h(".page.run", runHead(run, "prompts", me).elements, body));
 
   await load(body, async () => {
     const calls = h(".calls");
     const more = h("button.button", { onclick: action(showMore) }, "Show later calls");
+    const rowOf = (step) => [...calls.children].find((row) => row.dataset.step === step);
     let last = null;
 
     async function showMore() {
-      const query = { limit: PAGE_SIZE, after: last?.step };
-      const { data, has_more: hasMore } = await api(`${pathOf(id)}/prompts`, { query, signal });
-      const rows = data.map((prompt, n) => callRow(prompt, data[n - 1] ?? last));
+      const asked = { query: { limit: PAGE_SIZE, after: last?.step }, signal };
+      const { data, has_more: hasMore } = await exactJson(`${pathOf(id)}/prompts`, asked);
+      const rows = data.map((prompt, n) => callRow(prompt, data[n - 1] ?? last, context));
       calls.append(...rows);
-      if (last) rows[0].firstChild.focus();
-      last = data.at(-1);
+      if (last) rows[0]?.firstChild.focus();
+      last = data.at(-1) ?? last;
       more.hidden = !hasMore;
     }
 
     try {
       await showMore();
+      while (answers.has(query.get("step")) && !rowOf(query.get("step")) && !more.hidden) {
+        await showMore();
+      }
     } catch (error) {
       if (error.status !== 403) throw error;
       return empty("key", "This key may not read these prompts", error.message);
     }
     if (!last) return empty("chat", "No model call yet", "A call is here once it has ended.");
-    calls.firstChild.open = true;
+    const chosen = rowOf(query.get("step"));
+    (chosen ?? calls.firstChild).open = true;
+    if (chosen) requestAnimationFrame(() => chosen.firstChild.focus());
     return h(".stack", calls, h(".row", more));
   });
 }
@@ -55,21 +73,36 @@ export function requestChanges(before, after) {
   return changedLines(text(before).join("\n"), text(after).join("\n"));
 }
 
-function callRow(prompt, previous) {
+function callRow(prompt, previous, context) {
   const { step, model, changes, answered } = prompt;
   const laneOf = (call) => call?.step.split("/")[0];
   const before = laneOf(previous) === laneOf(prompt) ? previous.request : null;
-  const ontoggle = () => fill(row.lastChild, row.open && details(prompt, before));
+  const ontoggle = () =>
+    fill(row.lastChild, row.open && [details(prompt, before), answerTo(step, context)]);
+  const onclick = () => {
+    const query = row.open ? "" : `?${new URLSearchParams({ step })}`;
+    history.replaceState(null, "", `#/runs/${context.run.id}/prompts${query}`);
+  };
   const summary = h(
     "summary.row",
+    { onclick },
     icon("chevron"),
     h("strong", step.replace(/^main\//, "Call ")),
     h("span.muted", model),
     changes.map((name) => badge(name === "compaction" ? "compacted" : `${name} changed`, "warn")),
     !answered && badge("not answered", "bad"),
   );
-  const row = h("details", { ontoggle }, summary, h(".stack"));
+  const row = h("details", { ontoggle, "data-step": step }, summary, h(".stack"));
   return row;
+}
+
+/** What the model made of the request, and the way to try it again from there. */
+function answerTo(step, { run, answers, canReplay }) {
+  const href = `#/runs/${run.id}/replay?from_step=${step.split("/")[1]}`;
+  return [
+    answers.has(step) && [h("h2", "The model's answer"), factsOf(answers.get(step))],
+    canReplay && h(".row", h("a.button.small", { href }, "Replay from this call")),
+  ];
 }
 
 function details({ request, exact, endpoint, protocol, recalled }, before) {
@@ -77,7 +110,10 @@ function details({ request, exact, endpoint, protocol, recalled }, before) {
   const about = [endpoint && `Sent to ${endpoint}`, `${protocol} protocol`];
   if (recalled.length) about.push(`memories recalled: ${recalled.length}`);
   const json = JSON.stringify(request, null, 2);
-  const parts = partsOf(request).map(([name, words]) => [h("dt", name), h("dd", code(words))]);
+  const parts = partsOf(request).map(([name, words]) => [
+    h("dt", name),
+    h("dd", code(visible(words))),
+  ]);
   const whole = h("dl.facts.request-parts", parts);
   const folded = (title, content) => h("details.more", h("summary", title), content);
   const sinceBefore = () => [
@@ -93,7 +129,7 @@ function details({ request, exact, endpoint, protocol, recalled }, before) {
     ),
     !exact && notice("warn", INEXACT),
     before ? sinceBefore() : whole,
-    folded("As JSON", code(json)),
+    folded("As JSON", code(visible(json))),
   ];
 }
 

@@ -13,7 +13,7 @@ const ABOUT =
   "A replay sends no write and leaves the agent as it is. " +
   "A tool call that matches a recorded one gets the recorded result.";
 
-/** With `from` in the address, the form starts with the changes of that replay. */
+/** With `from` in the address, the form starts with that replay's changes. `from_step` is a call. */
 export async function replayPage(main, id, { query, signal, me }) {
   const run = await api(pathOf(id), { signal });
   const ofRun = { replay_of: run.replay_of ?? id, limit: MOST_REPLAYS };
@@ -24,7 +24,9 @@ export async function replayPage(main, id, { query, signal, me }) {
     query.has("from") ? api(pathOf(query.get("from")), { signal }) : run,
   ]);
   const earlier = replays.data.length > 0 && section("Replays", replayTable(replays.data));
-  const form = replayForm(run, entity, models.data, tried.replay ?? {}, signal);
+  const start = { ...tried.replay };
+  if (query.has("from_step")) start.from_step = query.get("from_step");
+  const form = replayForm(run, entity, models.data, start, signal);
   fill(main, h(".page.run", runHead(run, "replay", me).elements, form, earlier));
 }
 

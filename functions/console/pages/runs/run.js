@@ -13,6 +13,7 @@ import { sourceList } from "../../lib/run/sources.js";
 import { thumbs } from "../../lib/run/thumbs.js";
 import { isOpen, RunView } from "../../lib/run/view.js";
 import { runHead } from "./head.js";
+import { hasPrompts } from "./rights.js";
 import { scoreBadge } from "./list.js";
 import { taskGraph } from "./tasks.js";
 import { timeline } from "./timeline.js";
@@ -29,7 +30,9 @@ export async function runPage(main, id, { signal, me }) {
   ]);
   if (run.evaluation) return location.replace(`#/evaluations/${run.id}`);
 
-  const steps = timeline(run);
+  const promptOf = (step) =>
+    hasPrompts(run, me) && `#/runs/${run.id}/prompts?${new URLSearchParams({ step })}`;
+  const steps = timeline(run, promptOf);
   const graph = taskGraph();
   const numbers = h("div");
   const asks = h(".stack");

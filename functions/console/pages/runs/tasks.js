@@ -3,7 +3,7 @@
 import { fill, h, styles, svg } from "../../lib/dom.js";
 import { section, series } from "../../lib/figures.js";
 import { keepInAddress } from "../../lib/listing.js";
-import { badge, code, notice, refill } from "../../lib/parts.js";
+import { badge, notice, refill } from "../../lib/parts.js";
 import { layOut } from "./task-layout.js";
 
 await styles(import.meta.resolve("./tasks.css"));
@@ -82,6 +82,6 @@ function details({ id, name, description, depends_on: needs, error, output }) {
     needs.length > 0 && h("p.small.muted", `After ${needs.join(", ")}`),
     h("p.verbatim", description),
     error && notice("bad", error),
-    output && code(output),
+    output && exactly(output),
   );
 }

@@ -9,7 +9,8 @@ const ICONS = { model: "chat", tool: "tool", wait: "shield" };
 // The browser lays out only the groups of lines that are in view.
 const GROUP = 50;
 
-export function timeline({ created_at: start }) {
+/** `promptOf(step)` is the address of a model call's prompt, if this key may read it. */
+export function timeline({ created_at: start }, promptOf) {
   const rows = new Map();
   const end = h("span");
   const axis = h(".track", h("span", "0"), end);
@@ -23,11 +24,11 @@ export function timeline({ created_at: start }) {
     for (const line of changed) {
       if (["task", "output"].includes(line.kind) || line.isInput) continue;
       if (rows.has(line)) {
-        draw(rows.get(line), line, start);
+        draw(rows.get(line), line, start, promptOf);
         continue;
       }
       if (rows.size % GROUP === 0) lines.append(h(".lines"));
-      rows.set(line, lines.lastChild.appendChild(rowFor(line, start)));
+      rows.set(line, lines.lastChild.appendChild(rowFor(line, start, promptOf)));
     }
     none.hidden = rows.size > 0;
   }
@@ -42,14 +43,15 @@ export function timeline({ created_at: start }) {
   return { element, show, reach };
 }
 
-function rowFor(line, start) {
+function rowFor(line, start, promptOf) {
   if (line.kind === "note") return h("p.note", line.text);
   if (line.kind === "message") return h("p.note.verbatim", `Message: ${line.text}`);
-  const row = h("details", { ontoggle: () => draw(row, line, start) }, h("summary.line"), h("div"));
-  return draw(row, line, start);
+  const redraw = () => draw(row, line, start, promptOf);
+  const row = h("details", { ontoggle: redraw }, h("summary.line"), h("div"));
+  return redraw();
 }
 
-function draw(row, line, start) {
+function draw(row, line, start, promptOf) {
   const { kind, status, from, to, lane, cost, unpriced } = line;
   const name = kind === "wait" ? nameOfWait(line) : line.name;
   const style = { "--from": from - start, "--to": to ? to - start : "var(--span)" };
@@ -67,7 +69,7 @@ function draw(row, line, start) {
     h("span", duration(to && to - from)),
     h("span", (cost != null || unpriced) && costText(line)),
   );
-  fill(row.lastChild, row.open && details(line, start));
+  fill(row.lastChild, row.open && details(line, start, promptOf));
   return row;
 }
 
@@ -77,9 +79,11 @@ function gistOf({ kind, text, calls = [], given, child }) {
   return gist(text || calls.map((call) => `→ ${call.tool}`).join(" "));
 }
 
-function details(line, start) {
+function details(line, start, promptOf) {
+  const href = line.usage && promptOf(line.step);
   return factsOf(line, [
     ["Step", h("code", line.step)],
     ["Began", `${duration(line.from - start)} into the run`],
+    ["Prompt", href && h("a", { href }, "See what the model was sent")],
   ]);
 }
