@@ -4,9 +4,15 @@ import { api } from "./api.js";
 import { fill, h } from "./dom.js";
 import { choice, poll } from "./figures.js";
 import { icon } from "./icons.js";
-import { empty, load, table } from "./parts.js";
+import { empty, load, refill, table } from "./parts.js";
 
 const PAGE_SIZE = 25;
+const USUAL_OPTIONS = {
+  translate: (same) => same,
+  isLive: true,
+  turns: ["Newer", "Older"],
+  cursorOf: (page) => page.next ?? page.last_id,
+};
 
 /** The choices of a `min_cost` filter. */
 export const LEAST_COSTS = {
@@ -34,6 +40,7 @@ export class Listing {
   #options;
   #query; // `after` is there once for each newer page.
   #showing = new AbortController();
+  #refresh;
   #chips = h(".row");
   #rows = h(".stack.linked-rows");
   // With no submit button, Enter changes a field and sends nothing.
@@ -42,10 +49,10 @@ export class Listing {
   /**
    * It takes `label`, `path`, `columns`, and the visit's `query`, `signal` and `me`. `nothing()` is
    * shown if there are no rows at all, `translate` turns filters into a query, and `isLive` keeps
-   * it up to date.
+   * it up to date. `turns` name the pages before and after, and `cursorOf(page)` is where it ends.
    */
   constructor({ query, ...options }) {
-    this.#options = { translate: (same) => same, isLive: true, ...options };
+    this.#options = { ...USUAL_OPTIONS, ...options };
     this.#query = query;
     this.#form.ariaLabel = "Filters";
   }
@@ -82,7 +89,7 @@ export class Listing {
   /** The list's element, with these controls above it. */
   start(...controls) {
     fill(this.#form, controls);
-    this.reload();
+    this.#open();
     return h(".stack.listing", this.#form, this.#chips, this.#rows);
   }
 
@@ -95,13 +102,16 @@ export class Listing {
     this.#query.delete("after");
     for (const cursor of cursors) this.#query.append("after", cursor);
     keepInAddress(this.#query);
-    this.reload();
+    this.#open();
   }
 
-  /** Reads the same page again. */
-  reload() {
+  /** Reads the same page again, which stays on show meanwhile. */
+  refresh() {
+    return this.#refresh();
+  }
+
+  #open() {
     const { path, signal, me, translate, isLive } = this.#options;
-    if (signal.aborted) return;
     const cursors = this.#query.getAll("after");
     if (me) lastAddresses.set(me, { ...lastAddresses.get(me), [currentPlace()]: location.hash });
     const unshown = this.#filters.filter(([name]) => !this.#form.elements.namedItem(name));
@@ -115,6 +125,13 @@ export class Listing {
     const query = { ...filters, limit: PAGE_SIZE, after: cursors.at(-1) };
     const read = () => api(path, { query, signal: until });
     const draw = (found) => this.#draw(found, cursors);
+    this.#refresh = async () => {
+      try {
+        refill(this.#rows, draw(await read()));
+      } catch (error) {
+        if (!until.aborted) throw error;
+      }
+    };
     if (isLive) poll(this.#rows, read, draw, until);
     else load(this.#rows, async () => draw(await read()));
   }
@@ -129,18 +146,20 @@ export class Listing {
     return h("button.button.small", attributes, h("span.clipped", words), icon("close"));
   }
 
-  #draw({ data, next }, cursors) {
-    const { label, columns } = this.#options;
+  #draw(found, cursors) {
+    const { label, columns, turns, cursorOf } = this.#options;
+    const { data, has_more: hasMore } = found;
     const turn = (words, to) =>
       h("button.button", { "data-key": words, onclick: () => this.#turnTo(to) }, words);
-    const newer = cursors.length > 0 && turn("Newer", cursors.slice(0, -1));
-    const older = next && turn("Older", [...cursors, next]);
-    const rows = data.length ? table(label, columns, data) : this.#none(next);
+    const newer = cursors.length > 0 && turn(turns[0], cursors.slice(0, -1));
+    const older = hasMore && turn(turns[1], [...cursors, cursorOf(found)]);
+    const rows = data.length ? table(label, columns, data) : this.#none(hasMore, cursors);
     return [rows, h(".row.end", newer, older)];
   }
 
-  #none(hasOlder) {
+  #none(hasOlder, cursors) {
     if (hasOlder) return h("p.muted", "None of these matches. Older ones may.");
+    if (cursors.length) return h("p.muted", "There are no more.");
     if (!this.#filters.length) return this.#options.nothing();
     const onclick = () => {
       for (const control of this.#form.elements) control.value = "";
@@ -148,6 +167,7 @@ export class Listing {
       this.showNewest();
     };
     const clear = h("button.button", { onclick }, "Clear filters");
-    return empty("search", "Nothing matches", "A name has to match exactly.", clear);
+    const hint = this.#form.querySelector("input") && "A name has to match exactly.";
+    return empty("search", "Nothing matches", hint, clear);
   }
 }

@@ -3,8 +3,9 @@
 import { h, styles } from "../../lib/dom.js";
 import { changeText, costText, percent } from "../../lib/format.js";
 import { Listing } from "../../lib/listing.js";
-import { badge, empty, page, time } from "../../lib/parts.js";
+import { action, badge, empty, page, time } from "../../lib/parts.js";
 import { reportPage } from "./report.js";
+import { askForEvaluation } from "./start.js";
 
 await styles(import.meta.resolve("./evaluations.css"));
 
@@ -17,18 +18,19 @@ const COLUMNS = [
 ];
 
 export function render(main, visit) {
-  const { args, query, signal } = visit;
+  const { args, query, signal, me } = visit;
   if (args[0]) return reportPage(main, args[0], visit);
-  const source = { path: "/v1/evaluations", query, signal };
+  const source = { path: "/v1/evaluations", query, signal, me };
   const list = new Listing({ label: "Evaluations", columns: COLUMNS, nothing, ...source });
-  main.append(page("Evaluations", "Changes to an agent, tried on past runs or on cases."));
+  const ask = action(() => askForEvaluation(query.get("entity"), signal));
+  const add = h("button.button.primary", { onclick: ask }, "New evaluation");
+  main.append(page("Evaluations", "Changes to an agent, tried on past runs or on cases.", add));
   main.firstChild.append(list.start(list.input("entity", "Agent")));
 }
 
 function nothing() {
-  const hint = "Replay a run with a change and evaluate it from there, or run cortex eval.";
-  const runs = h("a.button", { href: "#/runs" }, "Go to Runs");
-  return empty("evaluations", "No evaluations yet", hint, runs);
+  const hint = "Start one here, or from a run's replay, or run cortex eval.";
+  return empty("evaluations", "No evaluations yet", hint);
 }
 
 function summary({ id, entity, evaluation, created_at: at }) {

@@ -1,11 +1,11 @@
 // One evaluation: its progress, the two versions side by side, and its cases.
 
 import { api } from "../../lib/api.js";
-import { outline } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
-import { choice, meter, poll, section } from "../../lib/figures.js";
+import { meter, poll } from "../../lib/figures.js";
 import { changeText, costText, count, duration, money, percent } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
+import { lastAddress } from "../../lib/listing.js";
 import {
   action,
   backLink,
@@ -13,18 +13,15 @@ import {
   code,
   confirm,
   empty,
-  load,
   loading,
   notice,
   table,
   time,
 } from "../../lib/parts.js";
+import { caseList } from "./cases.js";
 
-const PAGE_SIZE = 25;
 const SIGNIFICANT = 0.05;
-const KINDS = { worse: "Got worse", better: "Got better", same: "Unchanged", "": "All cases" };
 const AWAITS = "There are no verdicts until cortex eval has run this evaluation's Python checks.";
-const TONES = { worse: "bad", better: "good" };
 const MEASURES = {
   Passed: ({ passed, cases }) => `${count(passed)} of ${count(cases)}`,
   "Pass rate": passRate,
@@ -33,7 +30,8 @@ const MEASURES = {
   "Cases that diverged": ({ diverged }) => count(diverged),
 };
 
-export async function reportPage(main, id, { query, signal }) {
+export async function reportPage(main, id, visit) {
+  const { signal, me } = visit;
   const path = `/v1/evaluations/${encodeURIComponent(id)}`;
   let run;
   try {
@@ -56,8 +54,8 @@ export async function reportPage(main, id, { query, signal }) {
   }
 
   function draw(latest) {
-    if (latest.ended_at && !cases.firstChild) fill(cases, caseList(latest, query, signal));
-    return reportOf(latest, stop);
+    if (latest.ended_at && !cases.firstChild) fill(cases, caseList(latest, visit));
+    return reportOf(latest, stop, me);
   }
 
   // An ended one changes no more.
@@ -65,7 +63,7 @@ export async function reportPage(main, id, { query, signal }) {
   await poll(report, read, draw, signal);
 }
 
-function reportOf(run, stop) {
+function reportOf(run, stop, me) {
   const { entity, status, error, warnings, evaluation } = run;
   const { done, cases, instructions, candidate, max_cost: limit } = evaluation;
   const facts = [
@@ -77,7 +75,7 @@ function reportOf(run, stop) {
   ];
   const heading = h(
     ".run-head",
-    backLink("#/evaluations", "Evaluations"),
+    backLink(lastAddress(me, "#/evaluations"), "Evaluations"),
     h("h1", `Evaluation of ${entity}`),
     h(
       ".row.small.muted",
@@ -133,63 +131,4 @@ function passRate({ pass_rate: rate, interval: [low, high] }) {
     h("span.interval", { style }),
     h("span.small.muted", `95% interval: ${percent(low)} to ${percent(high)}`),
   ];
-}
-
-function caseList({ id, evaluation: { comparison } }, query, signal) {
-  const list = h(".stack.linked-rows");
-
-  function show(change) {
-    const rows = [];
-    async function withMore() {
-      const query = { change, limit: PAGE_SIZE, after: rows.at(-1)?.index };
-      const page = await api(`/v1/evaluations/${id}/cases`, { query, signal });
-      rows.push(...page.data);
-      if (!rows.length) return h("p.muted", "There is no such case.");
-      const more = { onclick: () => load(list, withMore), "data-key": "more" };
-      return [
-        caseTable(id, rows),
-        page.has_more && h(".row", h("button.button", more, "Show more")),
-      ];
-    }
-    load(list, withMore);
-  }
-
-  function choose(change) {
-    history.replaceState(null, "", `#/evaluations/${id}?change=${change}`);
-    show(change);
-  }
-
-  const first = query.get("change") ?? (comparison?.worse.length ? "worse" : "");
-  show(first);
-  return section("Cases", comparison && h(".row", choice("Show", KINDS, first, choose)), list);
-}
-
-function caseTable(evaluation, cases) {
-  function summary({ index, name, baseline, candidate }) {
-    const [before, after] = [baseline?.result, candidate?.result];
-    const title = name ?? (after ?? before)?.input ?? `Case ${index + 1}`;
-    const one = (after ?? before)?.run;
-    const place =
-      before && after ? `${before.run}/compare/${after.run}?evaluation=${evaluation}` : one;
-    const answer = after && (after.error ?? outline(after.output ?? ""));
-    return [
-      place ? h("a.clipped", { href: `#/runs/${place}` }, title || "Untitled") : title,
-      h(".clipped.small.muted", candidate?.unscored ?? answer),
-    ];
-  }
-  const hasChanges = cases.some((each) => each.change);
-  const change = (each) => each.change && badge(each.change, TONES[each.change]);
-  const columns = [
-    { title: "Case", cell: summary },
-    hasChanges && { title: "Change", cell: change, wide: true },
-    { title: "Candidate", cell: ({ candidate }) => checksOf(candidate) },
-  ];
-  return table("Cases", columns.filter(Boolean), cases);
-}
-
-function checksOf(score) {
-  if (score?.passed == null) return badge("not scored", "warn");
-  if (score.passed) return badge("passed", "good");
-  const failed = score.failed.map((name) => badge(`failed: ${name}`, "bad"));
-  return [h(".badges", failed), score.reason && h(".small.muted", score.reason)];
 }

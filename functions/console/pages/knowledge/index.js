@@ -1,4 +1,4 @@
-// `#/knowledge/<base>`
+// `#/knowledge`, `#/knowledge/<base>`, `#/knowledge/<base>/search` and `…/files/<file>`.
 
 import { styles } from "../../lib/dom.js";
 import { basePage } from "./base.js";
@@ -6,7 +6,7 @@ import { listPage } from "./list.js";
 
 await styles(import.meta.resolve("./knowledge.css"));
 
-export function render(main, { args: [id], signal }) {
+export function render(main, visit) {
   main.classList.add("knowledge");
-  return id ? basePage(main, id, signal) : listPage(main, signal);
+  return visit.args[0] ? basePage(main, visit) : listPage(main, visit);
 }

@@ -22,6 +22,7 @@ const BOUNDS = {
   low: { max_score: MIDDLE_SCORE },
   high: { min_score: MIDDLE_SCORE },
 };
+const PERIODS = { "": "Any time", 1: "The last hour", 24: "The last day", 168: "The last week" };
 const FIELDS = { entity: "Agent", pathway: "Pathway", thread: "Thread", user: "User" };
 const COLUMNS = [
   { title: "Run", cell: summary },
@@ -45,19 +46,44 @@ export function scoreBadge(feedback) {
 }
 
 export function listPage(main, { query, signal, me }) {
-  const translate = ({ score, ...others }) => ({ ...others, ...BOUNDS[score] });
+  const nothing = () => noRuns(me);
   const source = { path: "/v1/runs", query, signal, me, translate };
   const list = new Listing({ label: "Runs", columns: COLUMNS, nothing, ...source });
   const fields = Object.entries(FIELDS).filter(([name]) => name !== "user" || !me.user_id);
   const element = list.start(
     list.select("status", "Status", STATUSES),
+    list.select("hours", "Started", PERIODS),
     list.select("score", "Score", SCORES),
     list.select("min_cost", "Cost", LEAST_COSTS),
     fields.map(([name, label]) => list.input(name, label)),
     metadataField(list),
   );
-  main.append(page("Runs", "What agents and pathways are doing, and what they did."));
+  main.append(page("Runs", "What agents and pathways are doing, and what they did.", opener()));
   main.firstChild.append(element);
+}
+
+/** A value that is not understood goes to the server, which refuses it. */
+function translate(filters) {
+  const query = { ...filters };
+  if (Object.hasOwn(BOUNDS, query.score)) {
+    Object.assign(query, BOUNDS[query.score], { score: null });
+  }
+  if (query.hours > 0) {
+    const start = Math.floor(Date.now() / 1000 - query.hours * 3600);
+    Object.assign(query, { created_after: start, hours: null });
+  }
+  return query;
+}
+
+/** For an id from a log or from a reply. */
+function opener() {
+  const words = { "aria-label": "Open a run by its id", placeholder: "Open a run by its id" };
+  const field = h("input", { ...words, required: true, autocapitalize: "none" });
+  function onsubmit(event) {
+    event.preventDefault();
+    location.hash = `#/runs/${encodeURIComponent(field.value.trim())}`;
+  }
+  return h("form", { onsubmit }, field);
 }
 
 /** Each entry adds a filter, as several labels may be asked for. */
@@ -76,7 +102,9 @@ function metadataField(list) {
   return field;
 }
 
-function nothing() {
+function noRuns({ role }) {
+  if (role === "approver")
+    return empty("runs", "No runs yet", "Each request to an agent is a run.");
   const hint = "Each request to an agent is a run. Send one, and watch it here.";
   return empty("runs", "No runs yet", hint, h("a.button", { href: "#/chat" }, "Go to Chat"));
 }
