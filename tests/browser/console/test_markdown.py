@@ -49,6 +49,7 @@ KEPT = (
     *("**/node_modules/** and **/dist/**", "a/*/b/*/c", "*.min.*", "f(*args, **kwargs)"),
     *("2*3*4 and a*b*c", "x**2 + y**2", "(a+b)*(c+d)*e", "$5 and $10", "$5-$10, US$5 or 10$"),
     *("$HOME/$USER:${a}${b}", "Price ($) and tax ($)", "价格$5，折扣后3$", "from $5 to about 9$"),
+    *('$(pwd)/$(date) "$@" "$#"', "$5 (was 6$)"),
     *("<b>a</b> List<T> <xs:element>", "[Note]: important", "main.py and README.md", "~5 to ~9"),
 )
 # What each text has, as `{selector: [the text of each match]}`.

@@ -36,9 +36,9 @@ function isNoLabel(tex) {
   return !/^(?:\d[\d, ]*|[a-z]{3}[a-z ]*)$/i.test(tex);
 }
 
-/** Not what lies between the signs of "Price ($) and tax ($)". */
+/** Not what lies between the signs of `Price ($) and tax ($)`, `$(a)/$(b)` or `"$1" "$#"`. */
 function isWhole(tex) {
-  return !/^[),.;:/]|\($/.test(tex);
+  return !/^[),.;:/]|[(/:"]$/.test(tex);
 }
 
 function isNoMoney(tex) {
@@ -47,7 +47,7 @@ function isNoMoney(tex) {
   if (isPadded) return hasCommands || /^ (?:[a-z]|[^|]*=[^|]*) $/i.test(tex);
   if (tex !== tex.trim() || !isWhole(tex)) return false;
   const isAmountAndWords =
-    /^\d/.test(tex) && /\s[a-z]{2,}\s|[\u3000-\u9fff\uff00-\uffef]/i.test(tex);
+    /^\d/.test(tex) && /\s\(?[a-z]{2,}\s|[\u3000-\u9fff\uff00-\uffef]/i.test(tex);
   return hasCommands || !isAmountAndWords;
 }
 
