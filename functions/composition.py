@@ -132,7 +132,7 @@ def _core(config: Config, scheduler: Scheduler, is_local: bool) -> Services:
     )
     loop = AgentLoop(config, children, threads, tools, router, runs, steps)
     driver = LoopDriver(loop, ToolCalls(entities, children, threads, runs, steps))
-    pending = Pending(runs, Edits(children), guarding, config.client_heartbeat_seconds)
+    pending = Pending(runs, Edits(children), guarding, config)
     agents = Agents(entities, editor, threads, tools, starter, driver, pending)
     runs.register(AgentKind(driver))
     runs.register(

@@ -12,6 +12,7 @@ from shared.agents.guarded_forms import guarded_form
 from shared.agents.guarding import Guarding
 from shared.agents.rounds import task_of, warn
 from shared.agents.server_toolsets import CONNECT, REAUTHENTICATE
+from shared.config import Config
 from shared.core.errors import Conflict, CortexError, Forbidden, InvalidRequest, NotFound
 from shared.core.json_text import valid_json
 from shared.core.principal import Principal
@@ -20,8 +21,9 @@ from shared.llm.conversation import Json
 from shared.runs.checks import check_entry
 from shared.runs.entries import Answered, Asked, Edit, Heartbeat
 from shared.runs.errors import Refused
-from shared.runs.log import RunLog
+from shared.runs.log import RunLog, RunRef
 from shared.runs.runs import Runs
+from shared.runs.scrubbing import scrubbed_input
 from shared.tools.caller_servers import ACCESS
 from shared.tools.tool import ToolOutput
 
@@ -33,7 +35,7 @@ class Pending:
     runs: Runs
     edits: Edits
     guarding: Guarding
-    heartbeat_seconds: float
+    config: Config
 
     async def approve(
         self,
@@ -94,6 +96,9 @@ class Pending:
         output = ToolOutput.read(
             result if isinstance(result, str) else orjson.dumps(result).decode()
         )
+        if log.schema.is_scrubbed and asked.kind == "question":
+            # It becomes one of the user's messages in the thread, so it is masked as they are.
+            output.text = scrubbed_input(self.config, output.text)
         ok = success and not output.is_error
         by = caller.user or caller.key
         return await self.answer(
@@ -125,11 +130,12 @@ class Pending:
         """Silence counts only from the first one, since some clients send none."""
         if _asked(log, pending).kind != "client_tool":
             raise InvalidRequest("Only a client's tool has heartbeats.")
+        seconds = self.config.client_heartbeat_seconds
         last = log.state.heartbeats.get(pending)
         now = time.time()
-        beat = Heartbeat(id=pending, until=now + self.heartbeat_seconds)
+        beat = Heartbeat(id=pending, until=now + seconds)
         check_entry(log.state, beat)
-        if not last or now > last.at + self.heartbeat_seconds / RECORDED_BEATS:
+        if not last or now > last.at + seconds / RECORDED_BEATS:
             await self.runs.tell(log, beat)
 
     async def _guarded(self, log: RunLog, answer: Answered) -> Answered:
@@ -150,10 +156,12 @@ class Pending:
         """A child run's question is asked again by each run above it, and answered at the top."""
         while link := log.created.parent:
             name = name_in_parent(_asked(log, pending))
-            parent = await self.runs.get(caller, link.run)
-            if name not in parent.state.asked:
+            parent = self.runs.log(RunRef(log.ref.tenant, link.run))
+            if name not in (await parent.refresh()).asked:
                 message = "This can be answered once the child run's other calls have ended."
                 raise Conflict(message, code="not_asked_yet")
+            if not parent.created.parent:
+                self.runs.check_visible(caller, parent)
             log, pending = parent, name
         return log, pending
 

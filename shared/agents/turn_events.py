@@ -51,7 +51,8 @@ def _events_in(config: Config, messages: list[Message]) -> Iterator[Json]:
     for number, message in enumerate(messages, 1):
         if message.role == "user":
             for said in said_view([message]):
-                yield {"type": "message.received", "text": said["text"], "files": said["files"]}
+                text = scrubbed(config, said["text"])
+                yield {"type": "message.received", "text": text, "files": said["files"]}
         elif message.role == "assistant":
             step = f"main/{number}"
             text = scrubbed(config, message.text or message.refusal)

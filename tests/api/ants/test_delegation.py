@@ -46,7 +46,7 @@ def test_a_grandchilds_approvals_are_answered_at_the_top_and_depth_is_limited(
     [child] = children(cortex, run)
     by_key = {each["arguments"]["key"]: each for each in asked}
     on_child = next(each for each in child["pending"] if each["arguments"]["key"] == yes)
-    cortex.answer(child["id"], on_child, ann, approved=True).raise_for_status()
+    cortex.answer(child["id"], on_child, approved=True).raise_for_status()
     refused = cortex.answer(run, by_key[yes], ann, approved=False)
     cortex.answer(run, by_key[no], ann, approved=False, reason="Not that.")
 

@@ -37,7 +37,7 @@ def test_an_edit_is_what_is_called_and_both_are_kept(cortex, provider, till):
     assert events["pending.answered"]["arguments"] == EDITED
     assert json.loads(events["tool.started"]["arguments"]) == EDITED
     assert script.results == [
-        '[The approver replaced this call\'s arguments with {"amount":300,"order":"7"}]\nrefunded'
+        '[The approver replaced this call\'s arguments with {"order":"7","amount":300}]\nrefunded'
     ]
 
 

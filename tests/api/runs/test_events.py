@@ -142,7 +142,7 @@ def test_a_planned_agents_question_outlasts_its_run_and_secrets_are_masked(corte
     cortex.http.delete(f"/v1/runs/{run}").raise_for_status()
     (left,) = turns(cortex, thread)["data"]
 
-    assert not re.search(r"sk-\d", json.dumps([kept, left]))
+    assert not re.search(r"\bsk-\d", json.dumps([kept, left]))
     texts = [event["text"] for event in left["events"] if "text" in event]
     assert texts == ["Which?", "This, [redacted].", "That one, then."]
 
