@@ -134,9 +134,12 @@ def test_an_agent_of_the_config_says_where_it_is_changed_and_can_be_copied(corte
     expect(page.get_by_role("button", name=re.compile("Save|Delete"))).to_have_count(0)
 
     page.get_by_role("link", name="Copy").click()
+    field(page, "shop").uncheck()
+    page.get_by_text("0 of ").click()
+    field(page, "shop__charge").check()
     button(page, "Make agent").click()
 
     expect(page.get_by_role("heading", name="cautious (copy)")).to_be_visible()
     copy = stored(cortex, "cautious-copy")
     cortex.http.delete("/v1/entities/cautious-copy").raise_for_status()
-    assert (copy["tools"], copy["approval"]) == (["shop"], {"shop__*": "always"})
+    assert (copy["tools"], copy["approval"]) == (["shop__charge"], {"shop__*": "always"})

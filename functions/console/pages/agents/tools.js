@@ -128,10 +128,11 @@ export class ToolPicker {
     return this.#tools.includes(row.name) || Boolean(this.#through(row));
   }
 
-  /** A rule goes with its tool, since one that matches nothing gives each run a warning. */
+  /** A rule goes with its last tool, since one that matches nothing gives each run a warning. */
   #rulesInUse() {
-    const isUsed = (row) => this.#isOn(row) || this.#hadIdleRule.has(row.name);
-    const used = new Set(this.#rows.filter(isUsed).map((row) => row.name));
+    const chosen = this.#rows.filter((row) => this.#isOn(row));
+    const reaching = chosen.flatMap((row) => [row.name, ...row.ruledBy]);
+    const used = new Set([...reaching, ...this.#hadIdleRule]);
     return Object.fromEntries(Object.entries(this.#rules).filter(([name]) => used.has(name)));
   }
 
