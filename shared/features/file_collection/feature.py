@@ -66,13 +66,15 @@ class FileCollectionFeature(Feature, Toolset):
         return (COLLECTION, *OLD_NAMES)
 
     def offers(self, entity: Entity) -> list[ToolOffer]:
-        return [ToolOffer(COLLECTION, "List and read the user's files, and hand them new ones.")]
+        about = "Read the user's files, and hand them new ones. It also comes with a workspace."
+        return [ToolOffer(COLLECTION, about)]
 
     async def tools_for(self, log: RunLog, entity: Entity) -> list[Tool]:
         task = task_of(log)
         settings = entity.settings
         is_named = any(matches(name, settings.tools) for name in self.tool_names())
-        if not ((is_named or settings.workspace) and entity.may_have(COLLECTION)):
+        has_workspace = settings.workspace and settings.workspace.enabled
+        if not ((is_named or has_workspace) and entity.may_have(COLLECTION)):
             return []
         access = None
         operations = OWN

@@ -45,6 +45,16 @@ def test_the_tools_on_offer_are_those_that_an_agent_then_gets(cortex, provider):
     assert "gone" in warning
 
 
+def test_a_workspace_that_is_switched_off_brings_no_tool(cortex, provider):
+    settings = {"id": "bare", "tools": ["shop__lookup"], "workspace": False}
+    cortex.http.post("/v1/entities", json=settings).raise_for_status()
+
+    cortex.finished(cortex.start_run(script := provider.script("Hi."), entity="bare"))
+
+    given = [tool["function"]["name"] for tool in script.requests[0]["tools"]]
+    assert given == ["shop__lookup", "InspectToolResult"]
+
+
 def test_a_key_is_offered_only_what_it_may_grant(cortex):
     narrow = cortex.key(tools=["shop__look*", "FileCollection"])
 

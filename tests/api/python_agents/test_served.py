@@ -143,3 +143,9 @@ def test_a_file_that_cannot_be_served_is_named_with_its_line(tmp_path, code, cau
 
     with pytest.raises(ConfigError, match=cause):
         load_config({"apps": [str(file)], "entityConfig": {"taken": {}}}, environ={})
+
+
+def test_its_view_says_where_it_is_changed(cortex):
+    view = cortex.http.get("/v1/entities/support").json()
+
+    assert (view["isPython"], "served_shop.py:" in view["definedAt"]) == (True, True)

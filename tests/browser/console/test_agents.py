@@ -135,7 +135,7 @@ def test_an_agent_of_the_config_says_where_it_is_changed_and_can_be_copied(corte
 
     page.get_by_role("link", name="Copy").click()
     field(page, "shop").uncheck()
-    page.get_by_text("0 of ").click()
+    page.get_by_label("Find a tool").fill("charge")
     field(page, "shop__charge").check()
     button(page, "Make agent").click()
 

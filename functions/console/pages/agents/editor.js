@@ -17,6 +17,7 @@ const ID = {
   rule: "Use letters, digits, dots, dashes and _, and begin with a letter or a digit.",
   hint: "How programs name it. It cannot be changed.",
 };
+const DELETED = "Not saved: someone has deleted this agent.";
 const NO_WORKSPACES = "This server has no workspaces that this key may give.";
 
 /** Tells of `saved` (with the agent) and `state`. */
@@ -139,6 +140,7 @@ export class Editor extends EventTarget {
     try {
       this.#agent = await api(pathOf(this.#agent.id), { method: "PATCH", body, headers });
     } catch (error) {
+      if (error.code === "entity_not_found") throw new Error(DELETED);
       if (error.code !== "entity_changed") throw error;
       return this.#showConflict();
     }

@@ -27,7 +27,7 @@ export function readOnly(agent, me) {
     instructions: written || (agent.isPython ? "See its code" : "None"),
     model: values.model ?? "The server's default",
     tools: lines([...tools, ...names(Object.keys(agent.customTools))], "None"),
-    approval: lines(rules, "Only where a tool itself asks"),
+    approval: lines(rules, "No rules of its own"),
     knowledge: lines(bases, "None"),
     useMemory: values.useMemory ? "On" : "Off",
     workspace: agent.workspace ? (values.workspace ? "On" : "Off") : "Only if its tools need one",
