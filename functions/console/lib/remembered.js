@@ -15,3 +15,19 @@ export function remember(name, value) {
     // The choice still holds until the page is closed.
   }
 }
+
+export function forget(name) {
+  forgetWhere((key) => key === `cortex.${name}`);
+}
+
+export function forgetAll(prefix) {
+  forgetWhere((key) => key.startsWith(`cortex.${prefix}`));
+}
+
+function forgetWhere(matches) {
+  try {
+    for (const key of Object.keys(localStorage).filter(matches)) localStorage.removeItem(key);
+  } catch {
+    // Then nothing was kept.
+  }
+}

@@ -1,6 +1,7 @@
 import { api, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { notice } from "../lib/parts.js";
+import { confirm, notice } from "../lib/parts.js";
+import { forgetAll } from "../lib/remembered.js";
 
 const SECRET = { type: "password", autocomplete: "current-password" };
 const FORMS = {
@@ -20,6 +21,18 @@ const FORMS = {
     },
   },
 };
+
+/** Resolves to whether the person has signed out. */
+export async function signOut(me) {
+  const isThisBrowser = me.sign_in === "token" && me.user_id?.startsWith("browser-");
+  const consequence =
+    "An access token does not say who you are, so you will not find your chats and files " +
+    "when you sign in again. Export any chat that you want to keep.";
+  if (isThisBrowser && !(await confirm("Sign out?", consequence, "Sign out"))) return false;
+  await api("/api/logout", { method: "POST" });
+  forgetAll("draft.");
+  return true;
+}
 
 export function signIn(me, done) {
   const closed = "This server lets no one in yet. Set CORTEX_API_KEY, restart it and reload.";

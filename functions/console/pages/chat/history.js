@@ -50,6 +50,10 @@ class History {
     if (!isListed) this.#load([]);
   }
 
+  focusSearch() {
+    this.#search.focus();
+  }
+
   refresh(current) {
     this.#current = current;
     this.#load([]);

@@ -44,14 +44,25 @@ export async function loadPicker(me, signal) {
     if (choice) [element.value, about.textContent] = [keyOf(choice.target), choice.about];
   }
 
-  element.addEventListener("change", () => {
-    remember("target", element.value);
-    show(find(element.value));
-  });
+  function adopt(select) {
+    remember("target", select.value);
+    show(find(select.value));
+  }
+
+  function copy() {
+    const select = h("select", group("Agents", agents), group("Models", plain));
+    select.value = element.value;
+    return select;
+  }
+
+  element.addEventListener("change", () => adopt(element));
   show(find(recall("target")) ?? choices.find((choice) => choice.isDefault) ?? choices[0]);
   return {
     element,
     about,
+    hasChoice: choices.length > 1,
+    copy,
+    adopt,
     target: () => find(element.value).target,
     choose: (thread) => show(find(keyOf(thread))),
   };
