@@ -13,6 +13,7 @@ from shared.agents.past_runs import Cleaner, PastRun
 from shared.agents.task import AgentTask
 from shared.agents.thread_lists import ThreadLists
 from shared.agents.thread_records import Thread
+from shared.agents.thread_turns import run_of_turn
 from shared.agents.threads import Threads
 from shared.agents.transcript import MESSAGES, turn_of
 from shared.core.errors import NotFound
@@ -46,7 +47,7 @@ class Deletion:
             await self._delete_uploads(Principal.of_owner(tenant, owner), thread)
         await self._delete_runs(tenant, logs)
         turns = await self.threads.turns(tenant, thread)
-        await self._clean(tenant, [_of_turn(thread, turn) for turn in turns])
+        await self._clean(tenant, [run_of_turn(turn, thread.owner, thread.entity) for turn in turns])
         await self.threads.discard(tenant, thread)
 
     async def of_entity(self, caller: Principal, entity_id: str) -> None:
@@ -73,7 +74,7 @@ class Deletion:
 
     async def _remove_from(self, tenant: str, thread: Thread, entity_id: str) -> None:
         """A thread that other entities took part in keeps their turns."""
-        turns = [_of_turn(thread, turn) for turn in await self.threads.turns(tenant, thread)]
+        turns = [run_of_turn(turn, thread.owner, thread.entity) for turn in await self.threads.turns(tenant, thread)]
         others = [turn.entity for turn in turns if turn.entity != entity_id]
         if thread.entity != entity_id:
             others.append(thread.entity)
@@ -119,11 +120,3 @@ def _of_log(log: RunLog) -> PastRun:
         messages = turn_of(log)
         return PastRun(log.ref.id, created.at, task.entity, owner, task.context_id, messages, files)
     return PastRun(log.ref.id, created.at, "", owner, "", [], files)
-
-
-def _of_turn(thread: Thread, turn: Json) -> PastRun:
-    entity = turn["entity"] or thread.entity  # Format 1 did not note it.
-    messages = MESSAGES.validate_python(turn["messages"])
-    return PastRun(
-        turn["run"], turn["at"], entity, thread.owner, turn["context_id"], messages, turn["files"]
-    )

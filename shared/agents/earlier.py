@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from shared.agents.results import CONVERSATION, INSPECT, READ_EARLIER, RESULT_REF
-from shared.agents.rounds import answer_of, results_before, task_of
+from shared.agents.rounds import answer_of, results_before, task_of, warn, whole_run
 from shared.agents.sent_turns import (
     InWords,
     replayed,
@@ -13,11 +13,14 @@ from shared.agents.sent_turns import (
     results_through,
     with_memories,
 )
-from shared.agents.thread_turns import messages_in
+from shared.agents.thread_turns import messages_in, run_of_turn
+from shared.agents.task import AgentTask
+from shared.agents.past_runs import PastRun
+from shared.agents.unanswered import ASKED_WITHOUT, REFUSALS, without_unanswered
 from shared.agents.threads import Threads
 from shared.agents.transcript import Transcript, given_to, last_request, turn_of
 from shared.core.errors import CONTEXT_OVERFLOW, ModelError
-from shared.llm.conversation import Message, ModelRequest, Text, ToolResult
+from shared.llm.conversation import Json, Message, ModelRequest, Text, ToolResult
 from shared.llm.frames import file_in
 from shared.llm.offload import off_loop_if_long
 from shared.runs.branch import BranchLog
@@ -66,12 +69,45 @@ async def opening_transcript(
             messages += await replayed(kept, noting_gaps)
     given = given_to(log)
     messages += with_memories(given, last_request(given), await noting_gaps(recalled))
+    if ASKED_WITHOUT in whole_run(log).state.warnings:
+        messages = without_unanswered(messages, await _turns_of_run(threads, log))
     counted = max(map(results_through, turns), default=0)
     before = results_before(log) if answer_of(log, 1) else counted
     opening = partial(Transcript.opening, messages, recalled, before)
     transcript = await off_loop_if_long(messages, opening)
     transcript.memories_left_out = left_out
     return transcript
+
+
+async def leave_out_unanswered(
+    threads: Threads, log: RunLog, transcript: Transcript, refusal: ModelError
+) -> bool:
+    """Whether it has any. The next transcript that is opened for the run is then without them."""
+    if transcript.rounds or refusal.status not in REFUSALS:
+        return False
+    messages = [block.whole[0] for block in transcript.blocks]
+    if without_unanswered(messages, await _turns_of_run(threads, log)) == messages:
+        return False
+    await warn(log, ASKED_WITHOUT)
+    return True
+
+
+async def _turns_of_run(threads: Threads, log: RunLog) -> list[Json]:
+    """A branch has no thread of its own, but may have been given its run's."""
+    task = whole_run(log).created.task
+    turn = task.turn if isinstance(task, AgentTask) else None
+    return await threads.recent_turns(log.ref.tenant, turn)
+
+
+async def replaced_runs(threads: Threads, log: RunLog) -> list[PastRun]:
+    """Those that it has taken out of its thread. The model is not to hear of them another way."""
+    task = task_of(log)
+    turn = task.turn
+    if not (turn and turn.replaces) or task.replay:
+        return []
+    turns = await threads.recent_turns(log.ref.tenant, turn)
+    gone = (kept for kept in turns if kept["is_replaced"] and kept.get("replaced_by") == turn.number)
+    return [run_of_turn(kept, log.created.caller.owner, task.entity) for kept in gone]
 
 
 async def text_named(threads: Threads, log: RunLog, reference: str) -> str | None:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from shared.agents.attached import file_warnings
 from shared.agents.children import Children
 from shared.agents.compaction import tokens_in
-from shared.agents.earlier import OUT_OF_REACH, can_do_without_reader, opening_transcript
+from shared.agents.earlier import OUT_OF_REACH, can_do_without_reader, leave_out_unanswered, opening_transcript
 from shared.agents.entities import Entity, entity_of
 from shared.agents.held_input import wait_if_held
 from shared.agents.markers import with_citations
@@ -157,7 +157,10 @@ class AgentLoop:
                 else:
                     reply, sent = await self._reply(attempt, options, report, prompt, cut, output)
         except ModelError as error:
-            if not await attempt.rest_after(error):
+            if await leave_out_unanswered(self.threads, log, transcript, error):
+                del self._transcripts[log]
+                await self._ask(entity, round_number, most, attempt)
+            elif not await attempt.rest_after(error):
                 await attempt.record_cost()
                 failed = Ended(status="failed", error=Failure.of(error))
                 failed.attempt = attempt.step, attempt.number

@@ -1,5 +1,7 @@
 """From a request for an agent, in any protocol, to its run."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -10,6 +12,7 @@ from shared.agents.guarding import Guarding
 from shared.agents.held_input import input_approval
 from shared.agents.new_messages import check_awaits_answer, check_has_request, new_messages
 from shared.agents.output import check_requested
+from shared.agents.rewinding import Rewind, request_of
 from shared.agents.rounds import model_step
 from shared.agents.task import AGENT, CHAT, SESSION, AgentTask, ChatTurn, ThreadTurn
 from shared.agents.thread_records import Thread
@@ -19,10 +22,10 @@ from shared.agents.versions import Versions
 from shared.config import Config
 from shared.config.webhooks import WebhookConfig
 from shared.core.addresses import AddressRules
-from shared.core.errors import Conflict, InvalidRequest
+from shared.core.errors import Conflict, InvalidRequest, Unavailable
 from shared.core.principal import Principal
 from shared.files.hashes import Attach
-from shared.llm.conversation import Image, Json, Message, ModelRequest, Part, Text
+from shared.llm.conversation import Json, Message, ModelRequest, Part, Text
 from shared.llm.guardrails.verdicts import Unguardable
 from shared.llm.routing.router import Router
 from shared.runs.entries import MessageReceived
@@ -67,6 +70,8 @@ class AgentRequest:
     is_followed: bool = False  # The request stays open for the answer.
     is_all_new: bool = False  # Its protocol never repeats what the thread holds.
     output_field: str = "response_format"
+    rewind: Rewind | None = None  # With no messages, those of its turn are sent again.
+    kept_files: list[Part] = field(default_factory=list)  # Those of that turn.
 
 
 class SessionAdmission(Protocol):
@@ -78,7 +83,7 @@ class SessionAdmission(Protocol):
 
     def checked(self, text: str) -> str: ...
 
-    def attachable(self, parts: list[Text | Image]) -> list[Text | Image]: ...
+    def attachable(self, parts: Sequence[Part]) -> list[Part]: ...
 
 
 @dataclass
@@ -105,9 +110,11 @@ class Starter:
 
     async def _create(self, asked: AgentRequest, log: RunLog, fingerprint: str | None) -> None:
         caller = asked.caller
-        options = asked.options
-        head = await self.threads.head(caller, options.thread) if options.thread else None
+        name = asked.options.thread
+        head = await self.threads.head(caller, name) if name else None
         thread = head.value if head else None
+        asked = await self._with_replaced_turn(asked, thread, log)
+        options = asked.options
         entity = await self._entity_for(asked, thread)
         self._check_model(caller, entity.id, asked.request.model)
         await self.ledger.check_budgets(caller)
@@ -134,11 +141,12 @@ class Starter:
             task.input = [
                 Message(m.role, [Text(self.admission.checked(m.text))]) for m in task.input
             ]
-        if options.files:
+        if options.files or asked.kept_files:
             latest = next(message for message in reversed(task.input) if message.role == "user")
-            attached = await self.attach(caller, options.files, task.context_id or None)
+            stored = await self.attach(caller, options.files, task.context_id or None)
+            attached = [*asked.kept_files, *stored]
             attached = self.admission.attachable(attached) if entity.is_planned else attached
-            latest.parts += await intake.parts([*attached])
+            latest.parts += await intake.parts(attached)
         check_readable(task, entity)
         if options.thread:
             if await self.runs.rejoin(log, fingerprint):  # A repeat has overtaken this request.
@@ -147,8 +155,7 @@ class Starter:
             task.turn = await self.threads.claim(
                 caller, options.thread, head, log.ref, task, intake.label(options.title), opening
             )
-            if task.message_id:
-                await self.threads.rewind(caller.tenant, task.turn, task.message_id)
+            task.turn.replaces = await self._first_replaced(asked, task.turn)
         approval = input_approval(log, intake.guard, task.input)
         first_step = None
         if asked.is_followed and kind == AGENT and not approval:
@@ -164,6 +171,39 @@ class Starter:
             masked_values=intake.values,
             asked=approval,
         )
+        with suppress(Unavailable):  # The run has begun, and its end does this too.
+            await self.threads.rewind(log)
+
+    async def _with_replaced_turn(
+        self, asked: AgentRequest, thread: Thread | None, log: RunLog
+    ) -> AgentRequest:
+        """What a request leaves out comes from the turn that it replaces, as does its privacy."""
+        if not asked.rewind:
+            return asked
+        if not (thread and thread.is_visible_to(asked.caller)):
+            raise InvalidRequest("thread: should name one of yours, for `replaces`", field="thread")
+        turns = await self.threads.turns_from(thread, asked.rewind.turn, log.ref)
+        asked.rewind.check(turns)
+        first = turns[0]
+        messages, files = request_of(first)
+        request = replace(asked.request, messages=asked.request.messages or messages)
+        if not (asked.entity or request.model):
+            request.model = thread.model or ""
+        options = replace(
+            asked.options,
+            is_private=asked.options.is_private or first.get("is_private", False),
+            may_remember=asked.options.may_remember and first.get("may_remember", True),
+            context_id=asked.options.context_id or first["context_id"],
+        )
+        files = files if asked.rewind.keeps_files else []
+        return replace(asked, request=request, options=options, kept_files=files, is_all_new=True)
+
+    async def _first_replaced(self, asked: AgentRequest, turn: ThreadTurn) -> int:
+        if asked.rewind:
+            return asked.rewind.turn
+        if message_id := asked.options.message_id:
+            return await self.threads.earlier_turn_of(asked.caller.tenant, turn, message_id)
+        return 0
 
     async def _history(self, caller: Principal, thread: Thread) -> list[Message]:
         next_turn = ThreadTurn(thread.id, thread.log, thread.turn + 1)
@@ -258,7 +298,7 @@ def _task_for(asked: AgentRequest, entity: Entity) -> AgentTask:
 
 def _needs_message(asked: AgentRequest, entity: Entity) -> bool:
     """A plan is made for a user's message, and files are attached to one."""
-    return not asked.is_all_new or entity.is_planned or bool(asked.options.files)
+    return not asked.is_all_new or entity.is_planned or bool(asked.options.files or asked.rewind)
 
 
 def _kind_for(asked: AgentRequest, entity: Entity) -> str:

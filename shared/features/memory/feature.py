@@ -27,7 +27,7 @@ class MemoryFeature(Feature):
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._tools = MemoryTools(lambda: self.memories)
+        self._tools = MemoryTools(lambda: self.memories, services.agents.threads)
         self.toolsets = [self._tools]
         self.run_kinds = [DreamKind(lambda log, epoch: self.memories.dream_on(log, epoch))]
         self.sweep_jobs = [SweepJob("Memory upkeep", self.sweep)]

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import orjson
 
+from shared.agents.earlier import replaced_runs
+from shared.agents.threads import Threads
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
 from shared.agents.toolset import ToolOffer, Toolset
@@ -43,6 +45,7 @@ NO_USER = (
 @dataclass
 class MemoryTools(Toolset):
     memories: Callable[[], "Memories"]
+    threads: Threads
     always_shown = True
 
     def tool_names(self) -> Sequence[str]:
@@ -81,8 +84,10 @@ class MemoryTools(Toolset):
         message = next((m.own_words for m in reversed(task_of(log).input) if m.role == "user"), "")
         if not message.strip():
             return []
+        from shared.features.memory.deletion import erase_for_runs
         from shared.features.memory.ordering import good_enough
 
+        await erase_for_runs(self.memories(), log.ref.tenant, await replaced_runs(self.threads, log))
         client = await self._client(log, entity)
         hits = await client.search(message[:QUERY_CHARACTERS], RECALLED)
         matches = (hit.memory for hit in good_enough(hits, LEAST_SCORE))

@@ -1,6 +1,7 @@
 """Whether a session may begin: its size, its provider's key, and the caps on sessions at once."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from hashlib import sha256
@@ -15,7 +16,7 @@ from shared.core.fairness import has_room
 from shared.core.principal import SYSTEM_TENANT, Principal
 from shared.features.planning.errors import SessionLimit
 from shared.features.planning.folder_choice import chosen_folder
-from shared.llm.conversation import File, Image, Json, Text
+from shared.llm.conversation import File, Image, Json, Part, Text
 from shared.llm.tokens import is_guessed_over
 from shared.runs.log import RunLog, RunRef
 from shared.runs.runs import Runs
@@ -79,7 +80,7 @@ class Admission:
             )
         return scrubbed_input(self.config, text)
 
-    def attachable(self, parts: list[Text | Image]) -> list[Text | Image]:
+    def attachable(self, parts: Sequence[Part]) -> list[Part]:
         for part in parts:
             if isinstance(part, Image):
                 self._check_inline_file("files", part.url)

@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 
 from shared.agents.branches import run_branch
-from shared.agents.earlier import recent_messages
+from shared.agents.earlier import recent_messages, replaced_runs
 from shared.agents.rounds import EXTENSION
 from shared.agents.run_kind import BranchingKind
 from shared.agents.task import SESSION
@@ -140,6 +140,8 @@ class Pipeline(BranchingKind):
             if Blueprint.read(text).is_stale(days):
                 message = f"The blueprint of '{name}' has not been used for {days:g} days."
                 await session.warn(message)
+        if replaced := await replaced_runs(self.threads, session.log):
+            await self.history.delete_for(caller.tenant, replaced)
         records = []
         if config.history.enabled and caller.user:  # One that names no user may come from anyone.
             records = await self.history.page(caller, config.history.max_sessions_in_context)
