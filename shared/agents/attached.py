@@ -1,5 +1,6 @@
 """Whether an agent can get at the files that a request attaches."""
 
+import re
 from collections.abc import Iterator
 
 from shared.agents.entities import Entity
@@ -26,6 +27,7 @@ def file_warnings(log: RunLog) -> Iterator[str]:
         for start, warning in WARNINGS.items():
             if file.text.startswith(start):
                 cause = file.text.removeprefix(start).partition("\n")[0].removesuffix("]")
+                cause = re.sub(rf"^{re.escape(file.name)}: (?=is |has |holds )", "It ", cause)
                 yield warning.format(name=file.name, cause=cause)
 
 

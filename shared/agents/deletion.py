@@ -15,7 +15,7 @@ from shared.agents.thread_lists import ThreadLists
 from shared.agents.thread_records import Thread
 from shared.agents.thread_turns import run_of_turn
 from shared.agents.threads import Threads
-from shared.agents.transcript import MESSAGES, turn_of
+from shared.agents.transcript import turn_of
 from shared.core.errors import NotFound
 from shared.core.principal import Principal
 from shared.files.files import Files
@@ -47,7 +47,9 @@ class Deletion:
             await self._delete_uploads(Principal.of_owner(tenant, owner), thread)
         await self._delete_runs(tenant, logs)
         turns = await self.threads.turns(tenant, thread)
-        await self._clean(tenant, [run_of_turn(turn, thread.owner, thread.entity) for turn in turns])
+        await self._clean(
+            tenant, [run_of_turn(turn, thread.owner, thread.entity) for turn in turns]
+        )
         await self.threads.discard(tenant, thread)
 
     async def of_entity(self, caller: Principal, entity_id: str) -> None:
@@ -74,7 +76,10 @@ class Deletion:
 
     async def _remove_from(self, tenant: str, thread: Thread, entity_id: str) -> None:
         """A thread that other entities took part in keeps their turns."""
-        turns = [run_of_turn(turn, thread.owner, thread.entity) for turn in await self.threads.turns(tenant, thread)]
+        turns = [
+            run_of_turn(turn, thread.owner, thread.entity)
+            for turn in await self.threads.turns(tenant, thread)
+        ]
         others = [turn.entity for turn in turns if turn.entity != entity_id]
         if thread.entity != entity_id:
             others.append(thread.entity)

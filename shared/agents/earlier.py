@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from shared.agents.past_runs import PastRun
 from shared.agents.results import CONVERSATION, INSPECT, READ_EARLIER, RESULT_REF
 from shared.agents.rounds import answer_of, results_before, task_of, warn, whole_run
 from shared.agents.sent_turns import (
@@ -13,12 +14,11 @@ from shared.agents.sent_turns import (
     results_through,
     with_memories,
 )
-from shared.agents.thread_turns import messages_in, run_of_turn
 from shared.agents.task import AgentTask
-from shared.agents.past_runs import PastRun
-from shared.agents.unanswered import ASKED_WITHOUT, REFUSALS, without_unanswered
+from shared.agents.thread_turns import messages_in, run_of_turn
 from shared.agents.threads import Threads
 from shared.agents.transcript import Transcript, given_to, last_request, turn_of
+from shared.agents.unanswered import ASKED_WITHOUT, REFUSALS, without_unanswered
 from shared.core.errors import CONTEXT_OVERFLOW, ModelError
 from shared.llm.conversation import Json, Message, ModelRequest, Text, ToolResult
 from shared.llm.frames import file_in
@@ -106,7 +106,9 @@ async def replaced_runs(threads: Threads, log: RunLog) -> list[PastRun]:
     if not (turn and turn.replaces) or task.replay:
         return []
     turns = await threads.recent_turns(log.ref.tenant, turn)
-    gone = (kept for kept in turns if kept["is_replaced"] and kept.get("replaced_by") == turn.number)
+    gone = (
+        kept for kept in turns if kept["is_replaced"] and kept.get("replaced_by") == turn.number
+    )
     return [run_of_turn(kept, log.created.caller.owner, task.entity) for kept in gone]
 
 

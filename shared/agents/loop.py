@@ -11,7 +11,12 @@ from weakref import WeakKeyDictionary
 from shared.agents.attached import file_warnings
 from shared.agents.children import Children
 from shared.agents.compaction import tokens_in
-from shared.agents.earlier import OUT_OF_REACH, can_do_without_reader, leave_out_unanswered, opening_transcript
+from shared.agents.earlier import (
+    OUT_OF_REACH,
+    can_do_without_reader,
+    leave_out_unanswered,
+    opening_transcript,
+)
 from shared.agents.entities import Entity, entity_of
 from shared.agents.held_input import wait_if_held
 from shared.agents.markers import with_citations
@@ -26,6 +31,7 @@ from shared.agents.prompt import RoundRequest, round_request
 from shared.agents.prompt_recording import prompt_record, unanswered_call
 from shared.agents.replay import deliver_messages, recorded_reply
 from shared.agents.rounds import answer_of, calls_of, model_step, task_of, warn, whole_run
+from shared.agents.selection import ToolSelection
 from shared.agents.sources import marker_reader
 from shared.agents.task import SESSION
 from shared.agents.threads import Threads
@@ -116,13 +122,9 @@ class AgentLoop:
         model = settings.model_for(task_of(log).model, self.config.default_model)
         first = answer_of(log, 1)
         transcript = await self._transcript(log, entity)
-        briefing = (
-            first.briefing if first else await self.tools.instructions(log, entity, selection)
-        )
+        briefing = first.briefing if first else await self._briefing(log, entity, selection)
         guarding = self.children.guarding
         guard = guarding.for_model(log, entity)
-        if guard and not first:
-            briefing = await guarding.briefing(log, entity, briefing)
         messages_seen = len(log.state.inbox)
         # The model was checked against the key if the caller chose it.
         caller = replace(guarding.caller_of(log, entity), models=None)
@@ -200,6 +202,10 @@ class AgentLoop:
         await attempt.record(answer, ending)
         if ending and log.state.ended is ending:
             await self.runs.after_end(log, ending)
+
+    async def _briefing(self, log: RunLog, entity: Entity, selection: ToolSelection) -> str:
+        text = await self.tools.instructions(log, entity, selection)
+        return await self.children.guarding.briefing(log, entity, text)
 
     async def _rejection(
         self, log: RunLog, entity: Entity, output: OutputType, reply: Reply

@@ -22,6 +22,7 @@ class ThreadTurn:
     thread: str  # As its caller names it.
     log: str  # Of its turns. A thread that is deleted and begun again gets a new one.
     number: int
+    replaces: int = 0  # The first of the earlier turns whose place it takes, if any.
 
 
 @dataclass(slots=True)

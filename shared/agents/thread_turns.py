@@ -4,6 +4,7 @@ import time
 from secrets import token_hex
 
 from shared.agents.held_input import is_held
+from shared.agents.past_runs import PastRun
 from shared.agents.rounds import answer_of, task_of
 from shared.agents.sent_turns import kept_for_replay
 from shared.agents.transcript import MESSAGES, turn_of
@@ -28,9 +29,9 @@ TURN_FORMAT = Format("thread turn", [_with_origin])
 
 def kept_turn(log: RunLog) -> Json:
     messages = MESSAGES.dump_python(turn_of(log), mode="json")
-    # Input that the model never took may be why it failed, and would fail every later turn.
-    is_replayed = log.state.status != "failed" or answer_of(log, 1) is not None
     view = run_view(log)
+    has_answer = answer_of(log, 1) or view["output"]
+    writers = _writers_of(log)
     return {
         "run": log.ref.id,
         "at": log.created.at,
@@ -41,9 +42,13 @@ def kept_turn(log: RunLog) -> Json:
         **kept_for_replay(log, messages),
         "calls": _calls_of(log),
         "denied": _denied_calls(log),
-        "is_replayed": is_replayed and not is_held(log),
+        "is_replayed": not is_held(log),
+        "is_unanswered": log.state.status == "failed" and not has_answer,
+        "is_private": task_of(log).is_private,
+        "may_remember": task_of(log).may_remember,
         "message_id": task_of(log).message_id,
-        "has_written": _has_written(log),
+        "has_written": log.state.is_writing or bool(writers),
+        "writers": writers,
         "is_replaced": False,
         "outcome": {name: view[name] for name in OUTCOME},
     }
@@ -55,18 +60,20 @@ def _denied_calls(log: RunLog) -> list[str]:
     return [asked.call.id for asked in refused if asked.kind == "approval" and not asked.via]
 
 
-def _has_written(log: RunLog) -> bool:
-    """A call that was denied, or that the client made itself, has changed nothing here."""
+def _writers_of(log: RunLog) -> list[str]:
+    """The tools that may have changed something here: not one that was denied, nor a client's."""
     state = log.state
     unsent = {
         state.asked[name].step
         for name, answer in state.answers.items()
         if _stands_for_call(state.asked[name], answer)
     }
-    return state.is_writing or any(
-        isinstance(result, ToolAnswered) and result.may_have_written and step not in unsent
+    tools = {
+        result.tool
         for step, result in state.results.items()
-    )
+        if isinstance(result, ToolAnswered) and result.may_have_written and step not in unsent
+    }
+    return sorted(tools)
 
 
 def _stands_for_call(asked: Asked, answer: Answered) -> bool:
@@ -105,6 +112,14 @@ def messages_in(turns: list[Json]) -> list[Message]:
     """Those that a model is given."""
     replayed = (turn["messages"] for turn in turns if turn["is_replayed"])
     return [message for kept in replayed for message in MESSAGES.validate_python(kept)]
+
+
+def run_of_turn(turn: Json, owner: str | None, usual_entity: str) -> PastRun:
+    entity = turn["entity"] or usual_entity  # Format 1 did not note it.
+    messages = MESSAGES.validate_python(turn["messages"])
+    return PastRun(
+        turn["run"], turn["at"], entity, owner, turn["context_id"], messages, turn["files"]
+    )
 
 
 def opening_of(turn: Json) -> str:

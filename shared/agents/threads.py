@@ -5,11 +5,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from secrets import token_hex
 
-from shared.agents.rewinding import MESSAGE_FORMAT, SentMessage, rewind, was_set_aside
+from shared.agents.rewinding import (
+    MESSAGE_FORMAT,
+    SentMessage,
+    as_read_by,
+    earlier_turn_of,
+    rewind,
+    was_set_aside,
+)
 from shared.agents.task import AgentTask, ThreadTurn
 from shared.agents.thread_records import Thread, ThreadRecords, head_key, title_of
 from shared.agents.thread_turns import TURN_FORMAT, given_turn, kept_turn, messages_in, opening_of
 from shared.agents.transcript import MESSAGES
+from shared.agents.unanswered import with_refused_hidden
 from shared.core.errors import Conflict, NotFound
 from shared.core.principal import Principal, user_of
 from shared.llm.conversation import Json, Message
@@ -138,11 +146,26 @@ class Threads:
         if log.state.ended and isinstance(task, AgentTask) and task.turn:
             thread = await self.find(log.created.caller, task.turn.thread)
             if thread and (thread.log, thread.run) == (task.turn.log, log.ref.id):
+                await self.rewind(log)
                 await self._log(log.ref.tenant, thread.log).append(thread.turn, kept_turn(log))
 
-    async def rewind(self, tenant: str, turn: ThreadTurn, message_id: str) -> None:
+    async def earlier_turn_of(self, tenant: str, turn: ThreadTurn, message_id: str) -> int:
         sent = self._sent(tenant, turn.log)
-        await rewind(self._log(tenant, turn.log), sent, message_id, turn.number)
+        return await earlier_turn_of(self._log(tenant, turn.log), sent, message_id, turn.number)
+
+    async def turns_from(self, thread: Thread, first: int, claimant: RunRef) -> list[Json]:
+        """All that a run would replace. Raises while the latest is at work."""
+        await self._is_taken(claimant.tenant, thread, claimant)
+        if first > thread.turn:
+            return []
+        return await self._log(claimant.tenant, thread.log).read(first - 1, thread.turn - first + 1)
+
+    async def rewind(self, log: RunLog) -> None:
+        """Set aside the turns that a run replaces, if any. Repeating this changes nothing."""
+        task = log.task_as(AgentTask)
+        if task.turn and task.turn.replaces:
+            place = log.ref.tenant, task.turn.log
+            await rewind(self._log(*place), self._sent(*place), task.turn, task.message_id)
 
     async def recent_turns(self, tenant: str, turn: ThreadTurn | None) -> list[Json]:
         """Those before `turn`, as far back as a model is given them. Replaced ones do not count."""
@@ -152,10 +175,11 @@ class Threads:
         while turn and last and wanted > 0:
             after = max(0, last - max(wanted, FEWEST_READ))
             page = await self._log(tenant, turn.log).read(after, last - after)
+            page = [as_read_by(turn, number, kept) for number, kept in enumerate(page, after + 1)]
             wanted -= sum(not was_set_aside(kept, turn.number) for kept in page)
             turns = page + turns
             last = after
-        return turns
+        return with_refused_hidden(turns)
 
     async def history(self, tenant: str, turn: ThreadTurn) -> list[Message]:
         return messages_in(await self.recent_turns(tenant, turn))

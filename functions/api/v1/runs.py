@@ -32,6 +32,7 @@ from functions.api.models.file_parts import insert_files
 from functions.api.v1.replies import EventList, RunList, RunView, StepList
 from shared.agents.fields import AgentFields, read_fields
 from shared.agents.requests import AgentRequest
+from shared.agents.rewinding import Rewind
 from shared.core.errors import CortexError, InvalidRequest
 from shared.core.json_text import has_too_long_number
 from shared.core.offload import off_loop_if_large
@@ -68,8 +69,15 @@ FILTERS = [{"name": name, "in": "query", "schema": {"type": "string"}} for name 
 
 @with_config(CLOSED)
 class NewRun(AgentFields, total=False):
-    input: Required[NonEmpty | list[Any]]
-    """Text, or messages as Chat Completions has them."""
+    input: NonEmpty | list[Any]
+    """Text, or messages as Chat Completions has them. Without it, the message of the turn that
+    the run `replaces` is sent again."""
+    replaces: Annotated[int, Field(ge=1)] | None
+    """The `number` of a turn in `thread`, to retry it or to edit its message. The run takes the
+    place of that turn and all later ones, and keeps its files unless `files` is given."""
+    confirm_writes: bool
+    """Replace turns whose tools may have changed something, which otherwise gets a 409 with the
+    code `has_written`. Those turns stay in the thread, so that the agent knows what was done."""
     entity: str | None
     """The agent. By default it is the thread's last one, or else the default agent."""
     model: str | None
@@ -137,12 +145,8 @@ async def create_run(call: CurrentCall, body: NewRun) -> Response:
     if metadata := (await call.whole_json()).get("metadata"):  # Even if it only names the user.
         fields["metadata"] = metadata
     await insert_files(call, fields, is_for_agent=True)
-    if isinstance(body["input"], str):
-        messages = [Message("user", [Text(body["input"])])]
-    else:
-        messages = read_messages(body["input"], "input")
     request = ModelRequest(
-        body.get("model") or "", messages, options=Options(output=_output_of(body))
+        body.get("model") or "", _messages_of(body), options=Options(output=_output_of(body))
     )
     async with call.new_run(fields) as (log, fingerprint):
         asked = AgentRequest(
@@ -152,9 +156,27 @@ async def create_run(call: CurrentCall, body: NewRun) -> Response:
             "entity",
             await off_loop_if_large(read_fields, call.principal, fields),
             output_field="response_format" if body.get("response_format") else "output",
+            rewind=_rewind_of(body),
         )
         await call.services.agents.starter.start(asked, log, fingerprint)
     return JsonResponse(run_view(log), 202, {"location": f"/v1/runs/{log.ref.id}"})
+
+
+def _messages_of(body: NewRun) -> list[Message]:
+    given = body.get("input")
+    if isinstance(given, str):
+        return [Message("user", [Text(given)])]
+    if given is None and not body.get("replaces"):
+        raise InvalidRequest("input: is required", field="input")
+    return [] if given is None else read_messages(given, "input")
+
+
+def _rewind_of(body: NewRun) -> Rewind | None:
+    if turn := body.get("replaces"):
+        return Rewind(turn, body.get("confirm_writes", False), body.get("files") is None)
+    if body.get("confirm_writes"):
+        raise InvalidRequest("confirm_writes: goes only with `replaces`", field="confirm_writes")
+    return None
 
 
 def _output_of(body: NewRun) -> JsonOutput | None:

@@ -1,10 +1,14 @@
 """A user's conversations."""
 
 import re
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Query
+from pydantic import Field, with_config
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from functions.api.http.parameters import (
     USUAL_PAGE,
@@ -24,12 +28,18 @@ from shared.agents.thread_lists import ThreadLists
 from shared.agents.thread_records import Thread
 from shared.core.errors import InvalidRequest
 from shared.core.principal import user_of
+from shared.core.validation import CLOSED
 from shared.llm.codecs.chat.write_request import in_chat_shape
 from shared.llm.conversation import Json
 from shared.runs.citations import citations_field
 
 router = GuardedRouter("Threads")
 MESSAGE_ID = re.compile(r"msg_(\d{1,9})_(\d{1,9})")
+
+
+@with_config(CLOSED)
+class ThreadChanges(TypedDict):
+    title: Annotated[str, Field(max_length=200)]
 
 
 async def _visible_thread(call: CurrentCall, id: str) -> Thread:
@@ -62,6 +72,22 @@ async def list_threads(
 async def get_thread(thread: NamedThread) -> Response:
     """Get a thread. It outlives the retention of its runs."""
     return JsonResponse(_view(thread))
+
+
+@router.patch("/v1/threads/{id}", response_model=ThreadView)
+async def rename_thread(call: CurrentCall, thread: NamedThread, body: ThreadChanges) -> Response:
+    """Give a thread another title. It keeps its place in the list."""
+    caller = call.principal
+    if user_of(thread.owner) and not caller.user:
+        raise InvalidRequest("user: is required to rename a user's thread", field="user")
+    title = " ".join(body["title"].split())
+    if not title:
+        raise InvalidRequest("title: should not be blank", field="title")
+    agents = call.services.agents
+    if entity := await agents.entities.find(caller.tenant, thread.entity):
+        title = agents.starter.guarding.intake(caller, entity).label(title)
+    await agents.threads.records.edit(caller.tenant, thread, partial(replace, title=title))
+    return JsonResponse(_view(replace(thread, title=title)))
 
 
 @router.delete("/v1/threads/{id}", response_model=Deleted)

@@ -11,7 +11,6 @@ from functions.api.http.parameters import USUAL_PAGE, PageSize
 from functions.api.http.responses import JsonResponse, PageShape, ReplyShape
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.threads import NamedThread
-from shared.agents.rewinding import request_id
 from shared.agents.turn_events import turn_events
 from shared.llm.conversation import Json, Message
 
@@ -21,10 +20,9 @@ KeptTurn = tuple[int, Json, list[Message]]
 
 class TurnView(ReplyShape):
     number: int
+    """To retry the turn or edit its message, start a run that `replaces` this."""
     run: str | None
     """Null if the run is no longer kept, or the turn never had one."""
-    message_id: str
-    """A request that is sent with it takes the place of this turn and the later ones."""
     replaced: bool
     """A later request has taken its place. It is still listed, as its tools changed something."""
     events: list[Json]
@@ -63,7 +61,6 @@ async def _view(call: Call, number: int, turn: Json, messages: list[Message]) ->
     return {
         "number": number,
         "run": run,
-        "message_id": request_id(turn["message_id"], number),
         "replaced": "replaced_by" in turn,
         "events": events,
     }

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import orjson
 
 from shared.agents.earlier import replaced_runs
-from shared.agents.threads import Threads
 from shared.agents.entities import Entity
 from shared.agents.rounds import task_of
+from shared.agents.threads import Threads
 from shared.agents.toolset import ToolOffer, Toolset
 from shared.core.errors import InvalidRequest
 from shared.features.memory.ids import message_id, namespace_of
@@ -87,7 +87,8 @@ class MemoryTools(Toolset):
         from shared.features.memory.deletion import erase_for_runs
         from shared.features.memory.ordering import good_enough
 
-        await erase_for_runs(self.memories(), log.ref.tenant, await replaced_runs(self.threads, log))
+        replaced = await replaced_runs(self.threads, log)
+        await erase_for_runs(self.memories(), log.ref.tenant, replaced)
         client = await self._client(log, entity)
         hits = await client.search(message[:QUERY_CHARACTERS], RECALLED)
         matches = (hit.memory for hit in good_enough(hits, LEAST_SCORE))

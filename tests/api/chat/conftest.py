@@ -55,7 +55,7 @@ def cortex(start_cortex, tmp_path_factory, provider, bank, planner):
         "task_types": [{"name": "page", "output_format": "html"}],
         "history": {"enabled": True},
         "learning": {"complexity_threshold": 0},
-        "memory": {"model": "none", "embedder": "none"},
+        "memory": {"model": "none"},
     }
     with start_cortex(tmp_path_factory.mktemp("chat"), config) as cortex:
         yield cortex
@@ -76,10 +76,12 @@ class Chat:
         return self.call("POST", "/v1/runs", json={"thread": self.id, **fields})
 
     def send(self, text=None, **fields):
-        """The run, once it has ended."""
+        """The run, once it has ended. What it asks to do is approved."""
         response = self.post(**fields, **({"input": text} if text else {}))
         assert response.status_code == 202, response.text
-        list(self.cortex.events(response.json()["id"]))
+        for event in self.cortex.events(response.json()["id"]):
+            if event["type"] == "pending.created":
+                self.cortex.answer(response.json()["id"], event["pending"], approved=True)
         return self.cortex.run(response.json()["id"])
 
     def upload(self, name, content):

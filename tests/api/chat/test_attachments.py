@@ -46,7 +46,7 @@ def test_both_are_told_of_a_file_that_cannot_be_read(chat, provider, brain, targ
     run = chat.send(f"Write about {script.prompt}", files=[file], **target)
 
     (warning,) = run["warnings"]
-    assert warning.startswith("The model could not be given tune.mp3. ")
+    assert warning.startswith("The model could not be given tune.mp3. It is binary")
     assert "It cannot be shown" in text_of((script.requests or brain.asked["plan"])[0])
 
 

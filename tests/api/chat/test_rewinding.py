@@ -68,7 +68,7 @@ def test_an_agent_does_not_remember_an_edited_message(chat, provider):
 
     chat.send(f"{script.prompt} I live in Rome.", replaces=1)
     assert "Paris" not in text_of(script.requests[-1])
-    chat.send(f"{script.prompt} Where do I live?", thread="another", entity="friend")
+    chat.send(f"{script.prompt} I live in peace.", thread="another", entity="friend")
 
     assert "Rome" in text_of(script.requests[-1])
     assert "Paris" not in text_of(script.requests[-1])

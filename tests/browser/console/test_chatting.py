@@ -1,8 +1,6 @@
 """What someone who chats reaches for: drafts, retries, edits, Stop, and signing out."""
 
 import threading
-import time
-from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
@@ -29,7 +27,9 @@ def chats(page):
 
 def sign_in(page, cortex, key):
     headers = {"origin": cortex.url}
-    expect(page.request.post(f"{cortex.url}/api/login", data={"key": key}, headers=headers)).to_be_ok()
+    expect(
+        page.request.post(f"{cortex.url}/api/login", data={"key": key}, headers=headers)
+    ).to_be_ok()
 
 
 def test_a_failed_message_is_given_with_the_next_and_offers_a_retry(cortex, provider, visit):
@@ -37,7 +37,7 @@ def test_a_failed_message_is_given_with_the_next_and_offers_a_retry(cortex, prov
     page = visit(cortex)
 
     send(page, script.prompt)
-    expect(page.get_by_role("alert").get_by_role("button")).to_be_visible()
+    expect(button(page, "Retry")).to_be_visible()
     send(page, "Go on.")
 
     expect(answers(page)).to_have_text(["Here it is."])

@@ -3,6 +3,7 @@
 import { api, sleep } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { action, failed, iconButton } from "../../lib/parts.js";
+import { Rewinder } from "./rewind.js";
 import { Turn } from "./turn.js";
 
 const TURNS_AT_ONCE = 20;
@@ -10,7 +11,7 @@ const TITLE_CHARACTERS = 80;
 const NEAR_END_PIXELS = 40;
 const POLL_MS = 3000;
 
-/** Tells of `begun` (a new thread, with its title), `sent` and `state`. */
+/** Tells of `begun` (a new thread, with its title), `sent`, `rewound` and `state`. */
 export class Conversation extends EventTarget {
   #context;
   #isNew;
@@ -31,7 +32,7 @@ export class Conversation extends EventTarget {
     this.#isNew = !thread;
     this.#context = {
       ...context,
-      resend: ({ view: { request } }) => this.send(request.text, request.files),
+      rewinder: new Rewinder(this, context.picker),
       rated: (turn) => this.#rated(turn),
     };
     this.element = h(
@@ -61,8 +62,18 @@ export class Conversation extends EventTarget {
 
   /** While a run is under way, the text answers its question, or else joins it. */
   async send(text, files) {
-    if (!(this.#live && (await this.#addToRun(text, files)))) await this.#start(text, files);
+    if (!(this.#live && (await this.#addToRun(text, files)))) {
+      await this.startRun({ input: text, files: files.map((file) => file.id) });
+    }
     this.#scrollToEnd();
+  }
+
+  editLast() {
+    this.#shown.at(-1)?.element.querySelector("button.edit")?.click();
+  }
+
+  turnsAfter(turn) {
+    return this.#shown.filter(({ number }) => number > turn.number).length;
   }
 
   stop() {
@@ -80,11 +91,11 @@ export class Conversation extends EventTarget {
     }
   }
 
-  async #start(text, files) {
+  /** `fields` are those of `POST /v1/runs`. */
+  async startRun(fields) {
     const { picker, signal } = this.#context;
-    const title = this.#isNew ? titleFor(text) : undefined;
-    const ids = files.map((file) => file.id);
-    const body = { input: text, files: ids, thread: this.id, title, ...picker.target() };
+    const title = this.#isNew ? titleFor(fields.input) : undefined;
+    const body = { ...fields, thread: this.id, title, ...picker.target() };
     // If the answer to this was lost, sending it again must not start the work again.
     const asked = JSON.stringify(body);
     if (this.#unconfirmed.asked !== asked) this.#unconfirmed = { asked, key: randomName() };
@@ -97,6 +108,7 @@ export class Conversation extends EventTarget {
     if (title) this.dispatchEvent(new CustomEvent("begun", { detail: title }));
     this.dispatchEvent(new Event("sent"));
     await this.#catchUp().catch(() => {}); // It has been sent, and the next look will show it.
+    this.#scrollToEnd();
   }
 
   #rated(turn) {
@@ -174,6 +186,7 @@ export class Conversation extends EventTarget {
 
   #turnFor(listed) {
     const known = this.#shown.find((turn) => turn.number === listed.number);
+    if (listed.replaced) known?.markReplaced();
     if (known) return known;
     const turn = new Turn(listed, this.#context);
     turn
@@ -200,6 +213,7 @@ export class Conversation extends EventTarget {
   #tellState() {
     if (this.state === this.#toldState) return;
     this.#toldState = this.state;
+    this.element.classList.toggle("at-work", this.state !== "idle");
     this.dispatchEvent(new Event("state"));
   }
 

@@ -15,13 +15,13 @@ export class Rewinder {
     this.#picker = picker;
   }
 
-  /** For the foot of an answer. */
+  /** For the foot of an answer. A failure has its Retry beside its cause. */
   retryButtons(turn) {
     const retry = action(() => this.retry(turn));
     const retryWith = action(async () => (await this.#choose()) && this.retry(turn));
     return h(
       ".rewinding",
-      iconButton("retry", "Retry", retry),
+      turn.view.status !== "failed" && iconButton("retry", "Retry", retry),
       this.#picker.hasChoice && iconButton("swap", "Retry with another agent or model", retryWith),
     );
   }

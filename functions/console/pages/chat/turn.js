@@ -29,13 +29,22 @@ export class Turn {
 
   /**
    * The first is one of `GET /v1/threads/{id}/turns`. `context` has `me`, `signal` and `isOwn`,
-   * and is told to `resend(turn)`, and that a turn was `rated(turn)`.
+   * a `rewinder`, and is told that a turn was `rated(turn)`.
    */
-  constructor({ number, run, message_id: messageId, events }, context) {
-    Object.assign(this, { number, run, messageId });
+  constructor({ number, run, replaced, events }, context) {
+    Object.assign(this, { number, run });
     this.#context = context;
     if (run && context.isOwn) this.#thumbs = thumbs(run, this.view, () => context.rated(this));
     this.take(events);
+    if (replaced) this.markReplaced();
+  }
+
+  markReplaced() {
+    if (this.element.classList.contains("replaced")) return;
+    this.element.classList.add("replaced");
+    const why =
+      "Replaced by a later message. It stays here, as its tools may have changed something.";
+    this.element.prepend(h("p.small.muted", why));
   }
 
   /** The id of a question that waits for the person's words, if one does. */
@@ -101,19 +110,23 @@ export class Turn {
 
   #drawEnding() {
     const { ending, answers, request } = this.view;
-    const { isOwn, resend } = this.#context;
+    const { isOwn, rewinder } = this.#context;
+    const mayRewind = isOwn && request;
+    const bubble = this.#drawn.get(request)?.element;
+    if (mayRewind) bubble.append(rewinder.requestButtons(this, bubble));
     this.#status.classList.add("unseen");
     if (this.#status.textContent) fill(this.#status, "The run has ended.");
-    const again = { onclick: action(() => resend(this)) };
+    const again = { onclick: action(() => rewinder.retry(this)) };
     fill(
       this.#outcome,
       fileList(ending.files),
       sourceList(ending.sources, ending.output ?? answers.at(-1)),
-      noticesOf(ending, isOwn && request && h("button.button.small.retry", again, "Try again")),
+      noticesOf(ending, mayRewind && h("button.button.small.retry", again, "Retry")),
       h(
         ".row.turn-foot",
         answers.length > 0 && copyButton("Copy answer", () => answers.join("\n\n")),
         this.#thumbs?.element,
+        mayRewind && rewinder.retryButtons(this),
         ending.status === "cancelled" && badge("Stopped"),
         this.run && h("a", { href: `#/runs/${this.run}` }, "View run"),
         this.#cost,
