@@ -345,6 +345,7 @@ def record_probes(ids):
         yield Probe(f"GET /v1/{kind}/{{id}}", path=f"/v1/{kind}/{name}")
     yield Probe("GET /v1/threads", path=f"/v1/threads?own=true&q={MARKER}", intruder=200)
     yield Probe("GET /v1/threads/{id}/turns", path="/v1/threads/mine/turns")
+    yield Probe("PATCH /v1/threads/{id}", {"title": NOTE}, "/v1/threads/mine", shows="")
     yield Probe("GET /v1/threads/{id}/messages", path="/v1/threads/mine/messages")
     for kind, change in (("entities", {"name": "Other"}), ("schedules", {"enabled": False})):
         yield Probe(f"GET /v1/{kind}", intruder=200)

@@ -1,10 +1,11 @@
 // The sidebar and the place for a page. On a phone the sidebar is a drawer.
 
-import { api, url } from "../lib/api.js";
+import { url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { action, iconButton } from "../lib/parts.js";
+import { signOut } from "./sign-in.js";
 import { themeSwitch } from "./theme.js";
 
 /** `mayLeave()` resolves to false if the person wants to stay with their unsaved edits. */
@@ -19,9 +20,8 @@ export function frame(me, pages, { restart, mayLeave, signal }) {
   });
   const brand = () =>
     h(".brand", h("img", { src: url("/console/logo.svg"), alt: "" }), h("span", me.title));
-  const signOut = action(async () => {
-    if (!(await mayLeave())) return;
-    await api("/api/logout", { method: "POST" });
+  const leave = action(async () => {
+    if (!((await mayLeave()) && (await signOut(me)))) return;
     history.replaceState(null, "", "#/"); // The next person has other threads.
     restart();
   });
@@ -33,7 +33,7 @@ export function frame(me, pages, { restart, mayLeave, signal }) {
     h(".sidebar-head", brand(), close),
     h("nav", { "aria-label": "Pages" }, groups),
     side,
-    h(".row.between", themeSwitch(), me.sign_in && iconButton("sign-out", "Sign out", signOut)),
+    h(".row.between", themeSwitch(), me.sign_in && iconButton("sign-out", "Sign out", leave)),
   );
   const menu = iconButton("menu", "Menu", () => setDrawer(true));
   menu.ariaExpanded = "false";

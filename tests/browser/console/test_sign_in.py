@@ -84,3 +84,14 @@ def test_a_published_agent_answers_in_each_mode(tmp_path, provider, visit, mode)
         expect(page.get_by_role("navigation", name="Chats").get_by_role("link")).to_have_text("Hi!")
         expect(pages(page)).to_have_text(USERS_PAGES)
         expect(button(page, "Sign out")).to_have_count(int(bool(fields)))
+        if mode == "token":
+            check_that_the_next_person_is_a_new_user(page, fields)
+
+
+def check_that_the_next_person_is_a_new_user(page, fields):
+    button(page, "Sign out").click()
+    expect(page.get_by_role("dialog")).to_contain_text("you will not find your chats")
+    page.get_by_role("dialog").get_by_role("button", name="Sign out").click()
+    sign_in(page, fields)
+
+    expect(page.get_by_text("Your chats will be listed here.")).to_be_visible()
