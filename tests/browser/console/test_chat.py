@@ -177,7 +177,7 @@ def test_failures_say_why_and_lose_nothing_that_was_typed(cortex, provider, visi
     button(page, "Send").click()
     expect(page.get_by_role("alert")).to_contain_text(re.compile("The run failed.*Not today"))
     page.reload()
-    button(page, "Try again").click()
+    button(page, "Retry").click()
 
     expect(answers(page)).to_have_text(["Today."])
 
