@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.browser.console.test_chat import button
+from tests.browser.console.test_improving import link
 
 
 def test_filters_and_page_are_in_the_address_and_back_undoes_each(tenant, provider, visit):
@@ -70,7 +71,7 @@ def test_an_evaluation_is_started_from_its_list_and_its_cases_are_paged(tenant, 
     button(page, "Next").click()
     expect(cases).to_have_count(1)
     cases.click()
-    page.go_back()
+    link(page, "Evaluation").click()
     expect(cases).to_have_count(1)
     button(page, "Previous").click()
     expect(cases).to_have_count(25)

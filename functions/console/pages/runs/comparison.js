@@ -5,23 +5,25 @@ import { align } from "../../lib/changes.js";
 import { fill, h } from "../../lib/dom.js";
 import { exactly, isJson, membersOf, pretty, visible } from "../../lib/exact.js";
 import { section } from "../../lib/figures.js";
-import { changeText, costText, count, duration, money } from "../../lib/format.js";
-import { action, backLink, badge, code, confirm, notice, refill } from "../../lib/parts.js";
+import { changeText, costText, count, duration } from "../../lib/format.js";
+import { lastAddress } from "../../lib/listing.js";
+import { action, backLink, badge, code, notice, refill } from "../../lib/parts.js";
 import { laterEvents, pathOf } from "../../lib/run/follow.js";
 import { answerOf } from "../../lib/run/outcome.js";
 import { RunView } from "../../lib/run/view.js";
+import { startEvaluation } from "../evaluations/start.js";
 import { titleOf } from "./list.js";
 import { requestChanges } from "./prompts.js";
 
 const CHANGE_NOTHING = ["text.delta", "reasoning.delta", "step.alive", "pending.alive"];
 
-export async function comparisonPage(main, id, { args: [, , otherId], query, signal }) {
+export async function comparisonPage(main, id, { args: [, , otherId], query, signal, me }) {
   const runs = await Promise.all([id, otherId].map((each) => api(pathOf(each), { signal })));
   const evaluation = query.get("evaluation");
   const names = evaluation ? ["Baseline", "Candidate"] : ["Original", "Replay"];
   const sides = runs.map((run, n) => ({ run, name: names[n], view: new RunView() }));
   const back = evaluation
-    ? backLink(`#/evaluations/${encodeURIComponent(evaluation)}`, "Evaluation")
+    ? backLink(lastAddress(me, `#/evaluations/${encodeURIComponent(evaluation)}`), "Evaluation")
     : backLink(`#/runs/${id}/replay`, "Replays");
   const verdict = h("p.muted", { role: "status" });
   const heading = h(".run-head", back, h("h1", titleOf(runs[0])), verdict);
@@ -85,20 +87,8 @@ function verdictOf(sides) {
 }
 
 function nextSteps(original, { id, entity, replay }, signal) {
-  async function evaluate() {
-    const { instructions, model, live_reads } = replay;
-    const body = { entity, instructions, model, live_reads };
-    const estimate = await api("/v1/evaluations/estimate", { body, signal });
-    const { cases, estimated_cost: cost, max_cost: limit } = estimate;
-    const price =
-      cost == null
-        ? "Its cost is unknown, as a model has no price."
-        : `That costs about ${money(cost)}, and it stops at ${money(limit)}.`;
-    const about = `It replays the latest runs of ${entity}, ${count(cases)} in all. ${price}`;
-    if (!(await confirm("Evaluate this change?", about, "Evaluate", ".primary"))) return;
-    const started = await api("/v1/evaluations", { body: { ...body, max_cost: limit || null } });
-    location.hash = `#/evaluations/${started.id}`;
-  }
+  const { instructions, model, live_reads } = replay;
+  const evaluate = () => startEvaluation({ entity, instructions, model, live_reads }, signal);
   return h(
     ".row",
     h("a.button", { href: `#/runs/${original.id}/replay?from=${id}` }, "Edit and replay"),
