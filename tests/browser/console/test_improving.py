@@ -66,7 +66,7 @@ def test_a_run_is_read_replayed_and_evaluated_with_other_instructions(
     expect(second.locator(".diff")).not_to_contain_text("You run a shop")
     check_looks(page)
 
-    link(page, "Replay").press("Enter")
+    page.get_by_role("link", name="Replay", exact=True).press("Enter")
     expect(page.get_by_label("Instructions")).to_have_value(CAREFUL)
     page.get_by_label("Instructions").fill(CARELESS)
     button(page, "Replay and compare").press("Enter")
