@@ -1,11 +1,11 @@
 // The card on which a person answers what a run is waiting for.
 
 import { api } from "./api.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { escaped, exactly, isJson, membersOf, pretty, visible } from "./exact.js";
 import { fieldsOf } from "./form.js";
 import { icon } from "./icons.js";
-import { action, code } from "./parts.js";
+import { action, code, notice } from "./parts.js";
 
 const MOST_ROWS = 16;
 
@@ -44,8 +44,18 @@ function card(iconName, title, tool, ...children) {
 
 function approval({ tool, arguments_text: given, preview, operator_only }, answer, me) {
   const reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason" });
-  const button = (kind, label, body) =>
-    h(`button.button${kind}`, { onclick: action(() => answer(body())) }, label);
+  const refusal = h("div", { hidden: true });
+  const button = (kind, label, body) => {
+    const onclick = action(async () => {
+      refusal.hidden = true;
+      try {
+        await answer(body());
+      } catch (error) {
+        fill(refusal, notice("bad", error.message)).hidden = false;
+      }
+    });
+    return h(`button.button${kind}`, { onclick }, label);
+  };
   const deny = button("", "Deny", () => ({ approved: false, reason: reason.value }));
   const approve = button(".primary", "Approve", () => {
     const why = JSON.stringify(reason.value);
@@ -63,7 +73,7 @@ function approval({ tool, arguments_text: given, preview, operator_only }, answe
   const controls =
     operator_only && !["operator", "approver"].includes(me.role)
       ? h("p.muted", "Only an operator or an approver can answer this. Ask one to open the run.")
-      : [editor, h(".row", reason, deny, approve)];
+      : [editor, refusal, h(".row", reason, deny, approve)];
   return card("shield", "Approval needed", tool, shown, controls);
 }
 

@@ -20,7 +20,7 @@ def test_an_approver_edits_a_call_before_approving_it(cortex, provider, shop, vi
     assert serious_findings(page) == []
     page.get_by_label("Arguments", exact=True).fill("{")
     button(page, "Approve as edited").click()
-    expect(page.locator(".toast")).to_contain_text("cannot be sent")
+    expect(page.locator(".pending").get_by_role("alert")).to_contain_text("cannot be sent")
     page.get_by_label("Arguments", exact=True).fill(f'{{"key": "{edited}"}}')
     button(page, "Approve as edited").click()
 
