@@ -59,7 +59,9 @@ def test_an_agent_is_made_tried_edited_and_deleted(tenant, provider, visit):
         *("Boss", "Be brief.\n", "m", ["shop__label"], {"shop__label": "always"})
     ]
     assert (made["knowledge"][0]["base"], made["workspace"]["enabled"]) == (base, True)
+    field(page, "Message").fill("And the next?")
     page.reload()
+    expect(field(page, "Message")).to_have_value("And the next?")
     expect(page.get_by_text("Labelled.")).to_be_visible()
     check_looks(page)
 

@@ -5,6 +5,7 @@ import { fill, h, styles } from "../../lib/dom.js";
 import { action, empty, notice } from "../../lib/parts.js";
 import { Composer } from "../chat/composer.js";
 import { Conversation } from "../chat/conversation.js";
+import { Draft } from "../chat/drafts.js";
 import { addressOf } from "./settings.js";
 
 await styles(import.meta.resolve("../chat/chat.css"));
@@ -36,13 +37,16 @@ export async function trial(agent, { me, query, signal }) {
     const conversation = new Conversation(thread, { me, signal: until, picker, isOwn: true });
     const hint = !thread && empty("chat", "Try it", "Each message uses the latest saved version.");
     const chat = h(".trial-chat", h(".trial-turns", hint, conversation.element));
-    composer = new Composer(conversation, picker, chat);
+    const draft = new Draft(me, thread?.id ?? `agent ${agent.id}`);
+    composer = new Composer(conversation, picker, chat, draft);
     chat.append(h(".trial-foot", unsaved, composer.element));
     conversation.addEventListener("begun", () => {
       hint.remove();
+      draft.moveTo(conversation.id);
       history.replaceState(null, "", `${addressOf(agent.id)}?chat=${conversation.id}`);
     });
     fill(body, chat);
+    new ResizeObserver(() => composer.fit()).observe(chat);
     if (thread) await conversation.load();
   }
 
