@@ -11,6 +11,8 @@ import orjson
 
 from shared.users.personal_data import Exported, PersonalData
 
+ABOUT = "user.json"
+
 
 class _Output(RawIOBase):
     """What `ZipFile` has written since it was last taken. It cannot seek, so nothing is redone."""
@@ -47,7 +49,7 @@ async def archive_of(
 async def _files(
     features: Sequence[PersonalData], tenant: str, user: str
 ) -> AsyncIterator[Exported]:
-    yield Exported("user.json", {"tenant": tenant, "user": user, "exported_at": time.time()})
+    yield Exported(ABOUT, {"tenant": tenant, "user": user, "exported_at": time.time()})
     for feature in features:
         async for file in feature.export(tenant, user):
             yield file

@@ -108,8 +108,8 @@ def package(
 ) -> None:
     """Build what Azure runs: Cortex, your project, their libraries and the embedding model.
 
-    It leaves out what `.funcignore` or a `.gitignore` lists, exports, `*.key`, `*.pem`, `.env`
-    files, `local.settings.json`, virtual environments, caches and Cortex's data folder.
+    It leaves out what `.funcignore` or a `.gitignore` lists, backups, exports, `*.key`, `*.pem`,
+    `.env` files, `local.settings.json`, virtual environments, caches and Cortex's data folder.
     """
     from cortex.cli.deploy.package import build
     from cortex.cli.deploy.project import Project

@@ -21,6 +21,8 @@ from shared.config.section import comma_list
 from shared.config.variables import REFERENCE
 from shared.core.errors import ConfigError
 from shared.storage.archive import DOCUMENTS
+from shared.storage.backup import DATABASE
+from shared.users.exporting import ABOUT
 
 # No ignore file can bring these back.
 NEVER = """
@@ -29,6 +31,8 @@ NEVER = """
 """.split()  # noqa: SIM905
 # A folder with one of these is an environment, a package, or Cortex's data.
 MARKERS = ("pyvenv.cfg", ".python_packages", "cortex.db", "serve.lock")
+# A tenant's export, a backup and a user's export are zip files that begin with one of these.
+FIRST_MEMBERS = (DOCUMENTS, DATABASE, ABOUT)
 # Where the checkout is also the project, these are not the user's.
 CORTEX_OWN = """
     /cortex /functions /orchestrators /shared /benchmarks /docs /examples /infra /tests /.*
@@ -53,7 +57,7 @@ def listed(top: Path, *ignores: GitIgnoreSpec) -> Iterator[Path]:
         is_marked = path.is_dir() and any((path / marker).exists() for marker in MARKERS)
         inner = ((spec, path.relative_to(at)) for at, spec in nested.items() if at in path.parents)
         is_hidden = any(spec.match_file(own.as_posix() + slash) for spec, own in inner)
-        is_left = is_marked or is_hidden or _is_export(path)
+        is_left = is_marked or is_hidden or _is_stored_data(path)
         return not (is_left or any(ignore.match_file(name) for ignore in ignores))
 
     nested: dict[Path, GitIgnoreSpec] = {}
@@ -66,12 +70,14 @@ def listed(top: Path, *ignores: GitIgnoreSpec) -> Iterator[Path]:
         yield from (path.relative_to(top) for path in paths if is_kept(path))
 
 
-def _is_export(path: Path) -> bool:
+def _is_stored_data(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as stream:
-        start = stream.read(64)
-    return start.startswith(b"PK") and DOCUMENTS.encode() in start
+        header = stream.read(30)
+        name_length = int.from_bytes(header[26:28], "little")
+        first_member = stream.read(name_length).decode(errors="replace")
+    return header.startswith(b"PK") and first_member in FIRST_MEMBERS
 
 
 def ignore_file(*files: Path) -> GitIgnoreSpec:

@@ -7,6 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from cortex.cli.deploy.project import NEVER, listed
 from tests.hosts.deploy.conftest import OPENAI, deploy, write
+from tests.support.cortex import cortex_command
 
 # Each line of a config, and the start of what is said of it.
 UNFIT = [
@@ -130,6 +131,22 @@ def test_exports_keys_and_what_an_inner_gitignore_lists_stay_here(tmp_path):
         "own.json",
         "in/.gitignore",
     ]
+
+
+def test_what_the_commands_write_of_the_store_stays_here(tmp_path):
+    for command in (
+        "keys create",
+        "backup all.zip",
+        "export tenant.zip",
+        "users export ann ann.zip",
+    ):
+        done = cortex_command(tmp_path, *command.split())
+        assert done.returncode == 0, done.stderr
+    with ZipFile(tmp_path / "own.zip", "w") as own:
+        own.writestr("tests/user.json", "")
+
+    assert len([*tmp_path.glob("*.zip")]) == 4
+    assert [*map(str, listed(tmp_path, GitIgnoreSpec.from_lines(NEVER)))] == ["own.zip"]
 
 
 def test_origins_that_azure_has_not_been_told_are_named_with_the_command(tmp_path):
