@@ -212,6 +212,10 @@ def _naming_nothing(config: Config) -> Findings:
         if name not in types:
             message = f"is not in `task_types`.{did_you_mean(name, types)}"
             yield ("llm_access", "task_overrides", name), message
+    for alias, entry in config.llm_access.providers.items():
+        if entry.task_overrides:
+            message = "has no effect: only `default` has overrides"
+            yield ("llm_access", "providers", alias, "task_overrides"), message
     for tier in ("low", "medium", "high"):
         alias = getattr(config.adaptive_model_routing.tiers, tier)
         if not config.knows_alias(alias):

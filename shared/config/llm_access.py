@@ -78,7 +78,7 @@ class LlmConfig(LlmChanges):
     provider: Provider
     """The vendor."""
     task_overrides: dict[str, LlmChanges] = {}
-    """Under `default`, the same as `llm_access.task_overrides`."""
+    """Under `default`, the same as `llm_access.task_overrides`. Elsewhere it gets a warning."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

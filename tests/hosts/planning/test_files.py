@@ -247,6 +247,7 @@ async def test_names_that_lead_nowhere_or_collide_are_reported(monkeypatch):
     access = {
         "default": {"provider": "openai", "model": "m", "api_key_env_var": ""},
         "task_overrides": {"biuld": {}},
+        "providers": {"big": {"provider": "openai", "model": "m", "task_overrides": {"build": {}}}},
     }
     Path("cortex.yaml").write_text(
         json.dumps({"agent": {"name": "a"}, "task_types": types, "llm_access": access})
@@ -257,6 +258,7 @@ async def test_names_that_lead_nowhere_or_collide_are_reported(monkeypatch):
 
     assert [text.rpartition(": ")[2][:20] for text in config.warnings] == [
         "is not in `task_type",
+        "only `default` has o",
         "is not a file, so th",
     ]
     assert config.served_models["llm:default"].headers == {}
