@@ -17,7 +17,7 @@ COMMANDS = {
 }
 ANTS = {"forge": "With `tool_forge` on, ask the agent for the tool: `cortex run REQUEST`."}
 PUBLISHING = {
-    "docker": "Install Cortex in an image of your own, and run `cortex serve --host 0.0.0.0`.",
+    "docker": "Use the Dockerfile and compose.yaml in Cortex's checkout.",
     "package": "Ship cortex.yaml with a package that calls `cortex.serve` or `CortexFramework`.",
 }
 

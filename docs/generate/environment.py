@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from docs.generate.docstrings import ROOT
 from docs.generate.markdown import table
+from shared.config import load_config
 from shared.config.catalog import catalog, default_chat_name
 from shared.config.environment import PROVIDER_VARIABLES, WITHOUT_EFFECT
+from shared.config.media import KINDS
 
 TEMPLATE = ROOT / "infra/bicep/main.bicep"
 PARAMETER = re.compile(r"^@description\('(.*)'\)\n(?:@.*\n)*param (\w+)", re.MULTILINE)
@@ -46,6 +48,9 @@ def page() -> Iterator[str]:
         "provider here that is set up gives the default model."
     )
     yield table(("Provider", "Variables", "Default model", "Notes"), map(_provider, catalog()))
+    yield "## Default media models"
+    yield "Of several providers, the first that has a model of the kind gives its default."
+    yield table(("Provider", *map(str.capitalize, KINDS)), _media_defaults())
     yield "## Other variables"
     yield table(("Variable", "Meaning"), _named(OTHER_VARIABLES.items()))
     yield "## Parameters of the Azure template"
@@ -67,6 +72,14 @@ def _provider(name: str) -> tuple[str, ...]:
     if "region" in entry:
         notes += f" The default region is `{entry['region']}`."
     return f"`{name}`", variables, f"`{model}`" if model else "", notes
+
+
+def _media_defaults() -> Iterator[tuple[str, ...]]:
+    for name in catalog():
+        config = load_config({"providers": {name: {"api_key": "unused"}}}, environ={})
+        if defaults := config.media_models:
+            models = (config.served_models.get(defaults.get(kind, "")) for kind in KINDS)
+            yield f"`{name}`", *(f"`{model.public_name}`" if model else "" for model in models)
 
 
 def _named(meanings: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

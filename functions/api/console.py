@@ -61,11 +61,13 @@ def _files() -> dict[str, Path]:
 
 @router.get("/", **replies_with("text/html"))
 async def get_console(call: CurrentCall) -> Response:
+    """The console's page. It loads nothing from any other server."""
     return await get_console_file(call, "index.html")
 
 
 @router.get("/console/{name:path}", **replies_with(*TYPES.values()))
 async def get_console_file(call: CurrentCall, name: str) -> Response:
+    """One of the console's scripts, styles, fonts or icons."""
     path = _files().get(name)
     if not path:
         raise NotFound("The console has no such file.", code="no_route")

@@ -52,7 +52,12 @@ async def _check_origin(call: CurrentCall) -> None:
 
 @router.get("/api/config")
 async def describe_console(call: CurrentCall) -> Response:
-    """Who the browser is, if anyone, and how it can sign in."""
+    """Who the browser is, if anyone, and how it can sign in.
+
+    `auth_mode` is `ui.auth.mode` under `cortex publish ui`, `open` on a server with no key, and
+    otherwise `key`. `sign_in` is the form to show: `key`, `token`, `password` or null.
+    `plain_models` says whether the caller may run the agent `_plain`.
+    """
     caller = None
     with suppress(Unauthorized):
         caller = await authenticate(call.request, call.services, counts=False)
@@ -61,6 +66,17 @@ async def describe_console(call: CurrentCall) -> Response:
 
 @router.post("/api/login", dependencies=[Depends(_check_origin)])
 async def log_in(call: CurrentCall, body: Login) -> Response:
+    """Sign a browser in with `key`, with `token`, or with `username` and `password`. The reply is
+    that of `/api/config`, and a 401 names what was wrong.
+
+    It sets a cookie for seven days, which works on every route when the request has no key. The
+    cookie is HttpOnly and SameSite=Strict, and Secure on https. It holds the credential encrypted,
+    so instances must share `CORTEX_ENCRYPTION_KEY`. The credential is checked at each use, so the
+    cookie ends when its key is revoked, or its token or password changes.
+
+    A page of another origin gets 403 `foreign_origin` if it relies on that cookie or on HTTP Basic,
+    even if it is in `cors_origins`. Behind a proxy, set `public_url`.
+    """
     if set(body) not in ({"key"}, {"token"}, {"username", "password"}):
         raise InvalidRequest("body: should have `key`, `token`, or `username` and `password`")
     credential = dict(body)
@@ -73,7 +89,7 @@ async def log_in(call: CurrentCall, body: Login) -> Response:
 
 @router.post("/api/logout", dependencies=[Depends(_check_origin)])
 async def log_out(call: CurrentCall) -> Response:
-    """End the sign-in's cookie and its copies.
+    """End the sign-in's cookie and its copies. Other instances follow within 30 seconds.
 
     An access token names nobody, so the browser also becomes a new user: whoever signs in there
     next does not find the last person's chats.

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from shared.core.errors import RateLimited, Unauthorized
 
 FREE_GUESSES = 10
+"""Limit: Wrong sign-ins from one address, on each instance. It then gets one try every 30 seconds,
+and otherwise a 429. People behind a proxy on another machine share one count.
+"""
 SECONDS_A_GUESS = 30
 MAX_ADDRESSES = 10_000
 

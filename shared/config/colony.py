@@ -17,7 +17,9 @@ class AntColonyConfig(Section):
     enabled: bool = False
     """Whether specialists can be made and called."""
     max_ants: int = Field(20, ge=1, le=200)
-    """Limit: Running specialists and forged servers in a tenant. More are refused."""
+    """Limit: Running specialists and forged servers in a tenant. More are refused. One user can
+    take them all.
+    """
     max_depth: int = Field(2, ge=1, le=8)
     """Limit: Specialists in a chain, each called by the last. The deepest is offered no others."""
     auto_restart: bool = True

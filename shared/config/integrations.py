@@ -53,7 +53,7 @@ class SupabaseConfig(Section):
     """Lets every user of a Supabase project sign in with their access token. Cortex asks Supabase
     whose token it is, and trusts the answer for five seconds. They are users of the tenant
     `default`, and reach only thread chat's agent, their own runs and threads, and their Google
-    account.
+    account. Thread chat then needs a credential even from this machine.
     """
 
     url: HttpUrl | None = None

@@ -28,7 +28,7 @@ class MediaConfig(Section):
     """The default model for speech."""
     transcription_model: str | None = None
     """The default model for transcripts. If this is not set, a request for subtitles goes to the
-    first model that gives times.
+    first model that gives times. Gemini's times are its own guesses.
     """
     music_model: str | None = None
     """The default model for music."""

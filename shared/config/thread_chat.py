@@ -63,6 +63,9 @@ class ThreadChatConfig(Section):
     """[Thread chat](../build/planned-agents.md) uses an agent's instructions, model, memory, tools
     and approval rules. The agent's `max_cost` binds each message, but its `max_rounds` and
     `timeout_seconds` do not apply.
+
+    The planner reads earlier results, so a mail or a page could talk it into a step that needs no
+    approval, such as fetching a URL. Give the agent only the tools that it needs.
     """
 
     entity: str | None = None
@@ -82,7 +85,7 @@ class ThreadChatConfig(Section):
     ltm_url: HttpUrl | None = None
     """A CortexLTM service, which then keeps the default tenant's history and memory, and gives its
     direct answers. Messages with `files` or `privateData` are refused. A turn that ends after its
-    request is not written there.
+    request is not written there, and `Idempotency-Key` does not cover these calls.
     """
     ltm_api_key: HeaderValue | None = None
     """That service's key. A signed-in user's token is passed on too, but a key of Cortex's never

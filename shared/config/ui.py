@@ -17,11 +17,17 @@ NEEDS: dict[AuthMode, tuple[str, ...]] = {
 
 
 class UiAuth(Section):
-    """How people sign in under `cortex publish ui`. They are users of the tenant `default`."""
+    """How people sign in under `cortex publish ui`. They are users of the tenant `default`.
+
+    They reach the planned agent, or else the default agent, and their own runs, threads, files
+    and memory. They have no rate limit, so give that tenant a budget. Keys work as they do on
+    `cortex serve`, so `CORTEX_API_KEY` signs in as the operator. `keyless` does not apply.
+    """
 
     mode: AuthMode = "none"
     """`none` asks for nothing, and so listens only on loopback. With `none` and `token`, each
-    browser is a user, known by its cookie `cortex_uid`. With `basic`, the user is `username`.
+    browser is a user, known by a cookie that lasts a year from its last use. A script must keep
+    that cookie too, or each of its requests is a new user's. With `basic`, the user is `username`.
     """
     token: HeaderValue = ""
     """Required by the mode `token`. A script sends it as a bearer token, or in `X-Cortex-Token`."""
@@ -47,6 +53,9 @@ class UiAuth(Section):
 class UiConfig(Section):
     """The [console](../operate/console.md), and how `cortex publish ui` offers it to an agent's
     users.
+
+    That command is a whole server, so it cannot share a SQLite store with `cortex serve`. It
+    speaks plain HTTP, so put a proxy with TLS in front of it.
     """
 
     enabled: bool = True
@@ -54,7 +63,9 @@ class UiConfig(Section):
     title: Text = "Cortex"
     """The name that the console shows."""
     host: str = "0.0.0.0"
-    """The address that `cortex publish ui` listens on. Its `--host` wins."""
+    """The address that `cortex publish ui` listens on, unless `auth.mode` is `none`. Its `--host`
+    wins.
+    """
     port: int = Field(8090, ge=0, le=65535)
     """The port that `cortex publish ui` listens on. Its `--port` wins."""
     auth: UiAuth = UiAuth()

@@ -14,6 +14,7 @@ import httpx2
 from shared.core.addresses import AddressRules
 
 MAX_BYTES = 32 * 2**20
+"""Limit: Bytes of one message from a remote tool server or agent. The call then fails."""
 MAX_REDIRECTS = 5
 """Limit: Redirects of a URL from a model or a caller. The fetch then fails."""
 

@@ -1,4 +1,7 @@
-"""Carrying all that a tenant has out of one store, and into another."""
+"""Carrying all that a tenant has out of one store, and into another.
+
+On Cosmos DB, an export reads the container's whole index once, to find the tenant's partitions.
+"""
 
 import asyncio
 import time

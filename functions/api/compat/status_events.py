@@ -100,6 +100,8 @@ class ClarificationRequestEvent(Event):
 
 @dataclass(kw_only=True)
 class IntentClassifiedEvent(Event):
+    """Whether the message was taken for talk or for a task, and why."""
+
     intent_mode: str
     confidence: float
     reasoning: str
@@ -117,6 +119,8 @@ class TaskBlueprintEvent(Event):
 
 @dataclass(kw_only=True)
 class TaskToolCallEvent(Event):
+    """A task has called a tool."""
+
     task_id: str
     task_name: str
     tool_name: str
@@ -126,6 +130,8 @@ class TaskToolCallEvent(Event):
 
 @dataclass(kw_only=True)
 class FileOutputEvent(Event):
+    """A task has made a file."""
+
     task_name: str
     filename: str
     mime_type: str
@@ -154,6 +160,8 @@ class LearningEvent(Event):
 
 @dataclass(kw_only=True)
 class SessionTokenUsageEvent(Event):
+    """The tokens that the session's model calls used."""
+
     total_tokens: int
     by_provider: dict[str, int]
     event_type: EventType = EventType.SESSION_TOKEN_USAGE

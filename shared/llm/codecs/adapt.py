@@ -2,6 +2,15 @@
 
 Each change is named in `dropped`. What cannot be changed without changing the request's meaning
 is refused as `unsupported`, so that a group tries its next member.
+
+- An option that the model refuses is left out, and a temperature or token limit that is too high
+  becomes its highest.
+- A reasoning effort or a type of thinking that it lacks becomes the nearest that it has.
+- If it cannot be forced to call a tool, a user's turn asks for the call. If it can be forced, or
+  take tools at all, only while it does not reason, its reasoning is switched off.
+- If it cannot go on from the assistant's last turn, a user's turn asks it to continue.
+- More stop sequences or tools than it takes are refused, as is a caller's JSON schema that it
+  cannot be held to.
 """
 
 from dataclasses import replace
