@@ -1,4 +1,4 @@
-"""The README and the first pages."""
+"""The README, the tutorial and the page on the console."""
 
 from tests.support.brain import text_of
 from tests.support.processes import ROOT
@@ -40,3 +40,18 @@ def test_the_readme(read):
     page.take("pytest")
     page.take("pip install")
     assert "Wrote app.py" in page.follow()
+
+
+def test_the_console(read):
+    page = read("operate/console")
+    page.instead["port: 4000"] = f"host: 127.0.0.1\n  port: {page.port}"
+
+    page.follow()
+    http = page.cortex.http
+    before = http.get("/api/config").json()
+    token = {"token": page.env["UI_TOKEN"]}
+    after = http.post("/api/login", json=token, headers={"origin": page.cortex.url}).json()
+    run = http.post("/v1/runs", json={"input": "Hi."}).json()
+
+    assert (before["title"], before["signed_in"], after["role"]) == ("Ask the shop", False, "user")
+    assert (run["entity"], page.cortex.finished(run["id"])["output"]) == ("support", "Hello.")
