@@ -124,6 +124,7 @@ def _core(config: Config, scheduler: Scheduler, is_local: bool) -> Services:
     runs.guard_message = guarding.message
     children = Children(entities, versions, tools, runs, guarding)
     runs.listeners += [children.pass_on, threads.keep_turn, guarding.forget_private]
+    runs.cost_listeners.append(threads.keep_cost)
     editor = EntityEditor(entities, sealer, router, tools, versions)
     attach = attachments.for_agent
     ledger = accounts.ledger

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any, Protocol
 
 from shared.accounts.ledger import Ledger
@@ -29,6 +30,7 @@ from shared.llm.conversation import Json, Message, ModelRequest, Part, Text
 from shared.llm.guardrails.verdicts import Unguardable
 from shared.llm.routing.router import Router
 from shared.runs.entries import MessageReceived
+from shared.runs.errors import Refused
 from shared.runs.log import RunLog
 from shared.runs.runs import FirstStep, Runs
 
@@ -240,9 +242,15 @@ class Starter:
             entity.check_direct_run(caller)
         return entity
 
-    async def send_message(self, log: RunLog, text: str) -> None:
+    async def send_message(self, log: RunLog, text: str, key: str | None = None) -> None:
+        """A repeat with the same `key` adds nothing, even after the run's end."""
+        fingerprint = key and sha256(f"{key}\n{text}".encode()).hexdigest()
         text = self.admission.checked(text) if log.created.workflow == SESSION else text
-        await self.runs.tell(log, MessageReceived(text=text))
+        try:
+            await self.runs.tell(log, MessageReceived(text=text, fingerprint=fingerprint or None))
+        except Refused:
+            if fingerprint not in log.state.message_fingerprints:
+                raise
 
     def _check_model(self, caller: Principal, entity: str, model: str) -> None:
         if model:

@@ -102,7 +102,7 @@ class AgentTask(RunTask):
         return None if self.is_private else said_view(self.input)
 
     def shows_reasoning(self) -> bool:
-        return bool(self.message_id)  # Only chat pages name their messages.
+        return bool(self.message_id or self.turn)  # Then a chat page may be showing it.
 
     def exported_input(self) -> object:
         return TypeAdapter(list[Message]).dump_python(self.input, mode="json")

@@ -24,6 +24,7 @@ from shared.llm.conversation import Json, Message
 from shared.runs.log import RunLog, RunRef
 from shared.runs.queries import runs_and_replays
 from shared.runs.runs import Runs
+from shared.runs.views import cost_view
 from shared.storage.collection import Collection, Stored
 from shared.storage.documents import PAGE_SIZE
 from shared.storage.log import Log
@@ -166,6 +167,20 @@ class Threads:
         if task.turn and task.turn.replaces:
             place = log.ref.tenant, task.turn.log
             await rewind(self._log(*place), self._sent(*place), task.turn, task.message_id)
+
+    async def keep_cost(self, log: RunLog) -> None:
+        """A call that was cut short may be charged after its run was copied into its thread."""
+        task = log.created.task
+        if not (isinstance(task, AgentTask) and task.turn) or task.replay:
+            return
+
+        def with_cost(turn: Json) -> Json:
+            if turn["run"] != log.ref.id:
+                return turn
+            return turn | {"outcome": turn["outcome"] | cost_view(log)}
+
+        await self.keep_turn(log)  # Or a copy that is under way could bring the old cost back.
+        await self._log(log.ref.tenant, task.turn.log).rewrite(task.turn.number, with_cost)
 
     async def recent_turns(self, tenant: str, turn: ThreadTurn | None) -> list[Json]:
         """Those before `turn`, as far back as a model is given them. Replaced ones do not count."""

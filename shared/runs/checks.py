@@ -12,6 +12,7 @@ from shared.runs.entries import (
     Entry,
     EpochClaimed,
     Heartbeat,
+    MessageReceived,
     Noted,
     OfStep,
     Paused,
@@ -45,6 +46,8 @@ def check_entry(state: RunState, entry: Entry) -> None:
             raise Busy("That delay has been recorded already.")
         case Answered() | Heartbeat() if entry.id not in state.pending:
             raise Refused("That has been answered already.", code="already_answered")
+        case MessageReceived() if entry.fingerprint in state.message_fingerprints:
+            raise Refused("That message has been received already.")
         case Noted() if entry.key in state.notes:
             raise Busy("That has been noted already.")
         case Ended():

@@ -347,6 +347,7 @@ class Answered(Stamped):
 @dataclass(slots=True, kw_only=True)
 class MessageReceived(Stamped):
     text: str
+    fingerprint: str | None = None  # Of the request, if it had an idempotency key.
     type: Literal["message_received"] = "message_received"
 
 

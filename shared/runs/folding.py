@@ -87,6 +87,8 @@ def _keep(state: RunState, entry: Entry) -> None:
     match entry:
         case MessageReceived():
             state.inbox.append(entry.text)
+            if entry.fingerprint:
+                state.message_fingerprints.add(entry.fingerprint)
         case Delayed():
             state.delays[entry.step] = entry
         case Revised():

@@ -87,6 +87,8 @@ class Runs:
         self.guard_message: MessageGuard | None = None
         # Told, at least once, of each run that has begun to wait or has ended.
         self.listeners: list[Callable[[RunLog], Awaitable[None]]] = []
+        # Told of each run whose cost has grown since it ended.
+        self.cost_listeners: list[Callable[[RunLog], Awaitable[None]]] = []
         self.keeper: RunKeeper | None = None
         self.kinds: dict[str, RunKind] = {}
         self._store = store
@@ -291,6 +293,8 @@ class Runs:
         if log.state.ended:
             await self.listing.record(log)
             await self.charge_parent(log)
+            for listener in self.cost_listeners:
+                await listener(log)
             if not await log.stored.exists():  # It was deleted meanwhile.
                 await log.stored.delete()
                 await self.listing.remove(log)

@@ -257,10 +257,19 @@ async def list_events(
     return list_of(await history_of(call.services.config, log, after))
 
 
-@router.post("/v1/runs/{run}/messages", status_code=202, response_model=RunView)
+@router.post(
+    "/v1/runs/{run}/messages",
+    status_code=202,
+    response_model=RunView,
+    openapi_extra={"parameters": [IDEMPOTENCY_KEY]},
+)
 async def send_message(call: CurrentCall, log: NamedRun, body: NewMessage) -> Response:
-    """Tell a run something, which its model sees in the next round. An ended run gives 409."""
-    await call.services.agents.starter.send_message(log, body["text"])
+    """Tell a run something, which its model sees in the next round. An ended run gives 409.
+
+    The same text with the same `Idempotency-Key` header is taken once.
+    """
+    key = call.request.headers.get("idempotency-key")
+    await call.services.agents.starter.send_message(log, body["text"], key)
     return JsonResponse(run_view(log), 202)
 
 

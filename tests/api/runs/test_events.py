@@ -168,6 +168,21 @@ def test_turns_are_paged_and_include_those_of_other_routes_as_they_are_now(corte
     assert of_type(listed[0]["events"], "model.finished")[0]["text"] == answer.content[0].text
 
 
+def test_a_message_that_is_repeated_with_its_key_is_taken_once(cortex, provider):
+    script = provider.script(Say(calls=[("bank__pay", {})]), "Paid.")
+    pending = next_pending(events := cortex.events(run := cortex.start_run(script)))
+
+    def tell(key):
+        options = {"json": {"text": "Go on."}, "headers": {"idempotency-key": key}}
+        return cortex.http.post(f"/v1/runs/{run}/messages", **options).status_code
+
+    at_work = [tell(key) for key in "aab"]
+    cortex.answer(run, pending, approved=True)
+    received = of_type(events, "message.received")
+
+    assert (at_work, len(received), [tell("a"), tell("c")]) == ([202] * 3, 2, [202, 409])
+
+
 def cost_in(events):
     """Each event gives the total of one attempt."""
     totals = {(e["step"], e["attempt"]): e["cost"] or 0 for e in events if "cost" in e}
@@ -204,6 +219,7 @@ def test_a_runs_cost_is_the_ledgers_in_its_events_its_list_and_its_thread(cortex
         views = [
             payer.get(f"runs/{run}"),
             payer.get("runs")["data"][-1],
+            payer.get("threads/t/messages")["data"][-1]["outcome"],
         ]
         shown = {(view["cost"], view["unpriced"]) for view in views}
         shown.add(cost_in(payer.get(f"runs/{run}/history")["data"]))

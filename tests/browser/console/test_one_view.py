@@ -225,17 +225,42 @@ def test_a_chat_follows_another_tab_and_another_client(cortex, provider, visit):
     expect(answers(other)).to_have_text(["One.", "Two.", "Three."])
 
 
-def test_a_message_sent_as_the_agent_begins_is_shown_once(cortex, provider, visit):
+def test_a_message_for_a_run_at_work_is_taken_once_though_its_reply_is_lost(
+    cortex, provider, visit
+):
     hold = threading.Event()
     script = provider.script(Say("Well then.", hold=hold), "Briefly.")
-    page = visit(cortex)
+    page = visit(cortex, expected=["net::ERR_"])
+
+    def lose_reply(route):
+        route.fetch()
+        route.abort()
 
     send(page, script.prompt)
+    expect(answers(page)).to_have_text(["Well"])
+    page.route("**/v1/runs/*/messages", lose_reply, times=1)
+    page.get_by_label("Message", exact=True).fill("Be brief.")
+    button(page, "Send").click()
+    expect(page.get_by_text("Not sent.")).to_be_visible()
+    hold.set()
+    expect(page.get_by_role("link", name="View run")).to_be_visible()
     send(page, "Be brief.")
-    for _ in ("as it happened", "rejoined"):
-        expect(page.locator(".request")).to_have_text([script.prompt, "Be brief."])
+
+    for _ in ("as it happened", "reloaded"):
+        expect(page.locator(".request p")).to_have_text([script.prompt, "Be brief."])
+        expect(answers(page)).to_have_text(["Well then.", "Briefly."])
         page.reload()
+
+
+def test_reasoning_arrives_folded_before_the_answer(cortex, provider, visit):
+    hold = threading.Event()
+    page = visit(cortex)
+
+    send(page, provider.script(Say("Yes.", thinking="Let me see.", hold=hold)).prompt)
+    expect(page.get_by_text("Thinking…")).to_be_visible()
+    expect(page.get_by_text("Let me see.")).to_be_hidden()
+    page.locator(".reasoning summary").press("Enter")
     hold.set()
 
-    expect(answers(page)).to_have_text(["Well then.", "Briefly."])
-    expect(page.locator(".request")).to_have_text([script.prompt, "Be brief."])
+    expect(answers(page)).to_have_text(["Yes."])
+    expect(page.get_by_text("Let me see.")).to_be_visible()

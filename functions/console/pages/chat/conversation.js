@@ -17,6 +17,7 @@ export class Conversation extends EventTarget {
   #isNew;
   #shown = []; // Its turns, oldest first.
   #unconfirmed = {};
+  #unconfirmedMessage = null;
   #catchingUp = Promise.resolve();
   #otherTabs = new BroadcastChannel("chat");
   #toldState = "idle";
@@ -62,7 +63,8 @@ export class Conversation extends EventTarget {
 
   /** While a run is under way, the text answers its question, or else joins it. */
   async send(text, files) {
-    if (!(this.#live && (await this.#addToRun(text, files)))) {
+    const mayJoin = this.#live || this.#unconfirmedMessage?.text === text;
+    if (!(mayJoin && (await this.#addToRun(text, files)))) {
       await this.startRun({ input: text, files: files.map((file) => file.id) });
     }
     this.#scrollToEnd();
@@ -82,12 +84,24 @@ export class Conversation extends EventTarget {
 
   async #addToRun(text, files) {
     if (files.length) throw new Error("Files cannot join a run. Wait for its end, or stop it.");
-    const { run, question } = this.#live;
-    if (question) return api(`/v1/runs/${run}/pending/${question}`, { body: { answer: text } });
+    // If the answer to this was lost, the run may have it already, and may have ended since.
+    if (this.#unconfirmedMessage?.text !== text) {
+      const { run, question } = this.#live;
+      if (question) return api(`/v1/runs/${run}/pending/${question}`, { body: { answer: text } });
+      this.#unconfirmedMessage = { run, text, key: randomName() };
+    }
+    const { run, key } = this.#unconfirmedMessage;
     try {
-      return await api(`/v1/runs/${run}/messages`, { body: { text } });
+      await api(`/v1/runs/${run}/messages`, {
+        body: { text },
+        headers: { "idempotency-key": key },
+      });
+      this.#unconfirmedMessage = null;
+      return true;
     } catch (error) {
       if (error.status !== 409) throw error; // It has just ended.
+      this.#unconfirmedMessage = null;
+      return false;
     }
   }
 
