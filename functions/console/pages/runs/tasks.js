@@ -1,6 +1,7 @@
 // A planned agent's tasks, wave after wave. Each is a button that says what it waits for.
 
 import { fill, h, styles, svg } from "../../lib/dom.js";
+import { exactly } from "../../lib/exact.js";
 import { section, series } from "../../lib/figures.js";
 import { keepInAddress } from "../../lib/listing.js";
 import { badge, notice, refill } from "../../lib/parts.js";
