@@ -12,7 +12,8 @@ from cortex.host.host import Host
 from shared.accounts.shapes import TENANT
 from shared.agents.fields import read_fields
 from shared.agents.requests import AgentRequest
-from shared.core.errors import InvalidRequest
+from shared.agents.sent_prompts import SentPrompts
+from shared.core.errors import InvalidRequest, NotFound
 from shared.core.principal import OPERATOR
 from shared.core.telemetry.context import Work, doing
 from shared.core.validation import validate
@@ -22,11 +23,15 @@ from shared.llm.conversation import Json, ModelRequest, text_message
 from shared.runs.awaiting_people import awaiting_people
 from shared.runs.entries import EpochCause
 from shared.runs.events import event_view
+from shared.runs.feedback import Comment, rate
+from shared.runs.filters import Score
 from shared.runs.log import Numbered, RunLog
-from shared.runs.views import run_view
+from shared.runs.views import files_of, run_view
 from shared.services import Services
 
 ARGUMENTS: TypeAdapter[Json | None] = TypeAdapter(Json | None)
+SCORE: TypeAdapter[float] = TypeAdapter(Score)
+COMMENT: TypeAdapter[str | None] = TypeAdapter(Comment | None)
 
 
 class LocalConnection:
@@ -85,6 +90,33 @@ class LocalConnection:
         with self.working():
             await services.runs.cancel(log)
         return await self._left(log)
+
+    async def rate(self, run: str, score: float, comment: str | None) -> Json:
+        services = await self.services()
+        log = await self._log(run)
+        score = validate(SCORE, score, ("score",))
+        comment = validate(COMMENT, comment, ("comment",)) or None
+        if guard := services.router.guardrails.of(log.created.caller):
+            comment = guard.masked(comment)
+        with self.working():
+            await rate(services.runs, log, score, comment)
+        return run_view(log)
+
+    async def prompts(self, run: str) -> list[Json]:
+        services = await self.services()
+        agents, router = services.agents, services.router
+        prompts = SentPrompts(
+            agents.entities, agents.threads, agents.tools, router.directory, router.guardrails
+        )
+        return [call async for call in prompts.of_run(self.operator, await self._log(run))]
+
+    async def read_file(self, run: str, name: str) -> bytes:
+        files = (await self.services()).files
+        log = await self._log(run)
+        file = files_of(log).get(name)
+        if file and (stored := await files.find(log.ref.tenant, file["id"])):
+            return await files.whole(stored)
+        raise NotFound(f"{run} has no file '{name[:100]}'.", code="file_not_found")
 
     async def settled(self, run: str) -> Json:
         log = await self._log(run)

@@ -50,6 +50,23 @@ class RemoteConnection:
     async def cancel(self, run: str) -> Json:
         return await self._send("POST", f"{_path(run)}/cancel")
 
+    async def rate(self, run: str, score: float, comment: str | None) -> Json:
+        body = {"score": score, "comment": comment}
+        return await self._send("POST", f"{_path(run)}/feedback", json=body)
+
+    async def prompts(self, run: str) -> list[Json]:
+        calls: list[Json] = []
+        while True:
+            query = {"after": calls[-1]["step"]} if calls else {}
+            page = await self._send("GET", f"{_path(run)}/prompts", params=query)
+            calls += page["data"]
+            if not page["has_more"]:
+                return calls
+
+    async def read_file(self, run: str, name: str) -> bytes:
+        with explaining_failures(self._http):
+            return checked(await self._http.get(f"{_path(run)}/files/{quote(name, '')}")).content
+
     async def settled(self, run: str) -> Json:
         async for _ in self.events(run, 0):
             pass

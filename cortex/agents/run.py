@@ -22,7 +22,7 @@ from cortex.agents.views import PendingCall, RunError, RunEvent, RunUsage, read_
 from shared.core.errors import Conflict, InvalidRequest
 from shared.features.python_agents.signatures import problems_in
 from shared.llm.conversation import Json
-from shared.runs.state import Status
+from shared.runs.state import ShownStatus
 from shared.tools.sources import Source
 
 Output = TypeVar("Output", covariant=True, default=str)
@@ -30,7 +30,7 @@ Call = PendingCall | str | None  # One of `pending`, or its id. Needed if there 
 
 
 class Run(Generic[Output]):
-    """A run as it was last seen. Each method brings it up to date, and returns it.
+    """A run as it was last seen. A method that returns it brings it up to date first.
 
     `approve`, `deny` and `answer` go on until the run has ended or waits again, unless
     `wait=False`. Their `call` is one of `pending` or its id, and is needed only if several are
@@ -72,9 +72,12 @@ class Run(Generic[Output]):
         return cast(str | None, self._view.get("version"))
 
     @property
-    def status(self) -> Status:
-        """Where it stands. It has ended once it is `completed`, `failed` or `cancelled`."""
-        return cast(Status, self._view["status"])
+    def status(self) -> ShownStatus:
+        """Where it stands. It has ended once it is `completed`, `failed` or `cancelled`.
+
+        `returned` means that it has given tool calls back to an OpenAI or Anthropic client.
+        """
+        return cast(ShownStatus, self._view["status"])
 
     @property
     def output(self) -> Output:
@@ -117,6 +120,16 @@ class Run(Generic[Output]):
         """The passages that its answer cites."""
         return [read_as(Source, each) for each in self._view.get("sources") or []]
 
+    @property
+    def files(self) -> list[str]:
+        """The names of the files that it made, which `read_file` takes."""
+        return [file["name"] for file in self._view["files"]]
+
+    @property
+    def feedback(self) -> dict[str, Any] | None:
+        """The `score`, `comment` and `created_at` of its latest rating, if it has one."""
+        return cast(Json | None, self._view["feedback"])
+
     def approve(
         self, call: Call = None, *, arguments: Mapping[str, Any] | None = None, wait: bool = True
     ) -> Self:
@@ -155,6 +168,30 @@ class Run(Generic[Output]):
     async def cancel_async(self) -> Self:
         """The async form of `cancel`."""
         return self._seen_as(await await_for(self._connection.cancel(self.id)))
+
+    def rate(self, score: float, comment: str | None = None) -> Self:
+        """Give feedback, from 0, the worst, to 1. It takes the place of any earlier feedback."""
+        return self._seen_as(wait_for(self._connection.rate(self.id, score, comment)))
+
+    async def rate_async(self, score: float, comment: str | None = None) -> Self:
+        """The async form of `rate`."""
+        return self._seen_as(await await_for(self._connection.rate(self.id, score, comment)))
+
+    def prompts(self) -> list[dict[str, Any]]:
+        """List its model calls as `GET /v1/runs/{id}/prompts` does, each body under `request`."""
+        return wait_for(self._connection.prompts(self.id))
+
+    async def prompts_async(self) -> list[dict[str, Any]]:
+        """The async form of `prompts`."""
+        return await await_for(self._connection.prompts(self.id))
+
+    def read_file(self, name: str) -> bytes:
+        """Read one of its `files`."""
+        return wait_for(self._connection.read_file(self.id, name))
+
+    async def read_file_async(self, name: str) -> bytes:
+        """The async form of `read_file`."""
+        return await await_for(self._connection.read_file(self.id, name))
 
     def refresh(self) -> Self:
         """Read its present state, without waiting."""

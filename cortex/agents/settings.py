@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Section)
 
 
 class AgentSettings(TypedDict, total=False):
-    """An entity's settings, by the names that they have in the config."""
+    """An agent's settings, by the names that they have in the config."""
 
     description: str
     """What it is for. Another agent that has it as a tool reads this."""

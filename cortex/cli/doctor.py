@@ -192,7 +192,7 @@ async def _entity(services: Services, name: str) -> AsyncIterator[Finding]:
     is_python = name in services.config.python.entities
     for warning in selection.warnings:
         if is_python or "has no tool" in warning:
-            yield PROBLEM, f"Entity '{name}': {warning}"
+            yield PROBLEM, f"Agent '{name}': {warning}"
     if is_python:
         tools = ", ".join(f"{t.spec.name} ({t.effect})" for t in selection.tools.values())
         yield OK, f"Agent '{name}' has {tools or 'no tools'}."

@@ -19,7 +19,7 @@ from shared.core.principal import DEFAULT_TENANT
 if TYPE_CHECKING:
     from shared.features.memory.api import MemoryApi
 memory = CommandGroup("Look after long-term memory.")
-Agent = Annotated[str | None, Option(help="A namespace, an entity, or a name in `memory.agents`.")]
+Agent = Annotated[str | None, Option(help="A namespace, an agent, or a name in `memory.agents`.")]
 User = Annotated[str | None, Option(help="Whose namespace it is.")]
 
 

@@ -16,7 +16,7 @@ from shared.core.principal import DEFAULT_TENANT
 if TYPE_CHECKING:
     from shared.features.schedules.feature import SchedulesFeature
 
-schedules = CommandGroup("Start an agent or an entity by the clock.")
+schedules = CommandGroup("Start an agent by the clock.")
 Name = Annotated[str, Argument(help="The schedule's name.")]
 COLUMNS = ("name", "cron", "timezone", "entity", "enabled", "next_at", "last_run", "last_error")
 

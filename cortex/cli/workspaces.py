@@ -20,15 +20,15 @@ from shared.llm.conversation import Json
 if TYPE_CHECKING:
     from shared.workspaces.api import WorkspaceApi
 
-workspaces = CommandGroup("Look after entities' workspaces.")
-Name = Annotated[str, Argument(help="An entity, or a workspace's id.")]
+workspaces = CommandGroup("Look after agents' workspaces.")
+Name = Annotated[str, Argument(help="An agent, or a workspace's id.")]
 User = Annotated[str | None, Option(help="Whose workspace it is.")]
 COLUMNS = ("id", "entity", "user", "status", "backend", "checkpoint_at", "bytes", "error")
 
 
 @workspaces.command("list")
 async def list_workspaces(
-    entity: Annotated[str | None, Option(help="Only this entity's.")] = None,
+    entity: Annotated[str | None, Option(help="Only this agent's.")] = None,
     user: User = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
@@ -58,7 +58,7 @@ async def run_command(
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """Run a command as the entity would, and exit with its code."""
+    """Run a command as the agent would, and exit with its code."""
     text = command[0] if len(command) == 1 else shlex.join(command)
     async with _api(config, tenant, user) as api:
         result = await api.run(name, text, timeout)

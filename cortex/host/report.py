@@ -58,7 +58,7 @@ def summary(config: Config) -> dict[str, str]:
     return {
         "Config": str(config.file or "no file"),
         "Models": ", ".join([*models, AGENT_MODEL]),
-        "Entities": ", ".join(marked(key, key == default_entity) for key in entities),
+        "Agents": ", ".join(marked(key, key == default_entity) for key in entities),
         "Store": f"{documents}; large values in {blobs}",
         "Sandbox": config.workspaces.chosen or "none, so no workspaces",
         "Access": "needs CORTEX_API_KEY" if config.api_keys else "no key, so this machine only",

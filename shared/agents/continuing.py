@@ -59,7 +59,7 @@ async def continue_run(
 
 def check_entity(log: RunLog, entity: object) -> None:
     if entity not in (None, "", task_of(log).entity):
-        message = f"model: these results are for the entity '{task_of(log).entity}'"
+        message = f"model: these results are for the agent '{task_of(log).entity}'"
         raise InvalidRequest(message, field="model")
 
 

@@ -87,7 +87,7 @@ class EntityEditor:
                 raise AlreadyExists("")
             await self.entities.records(caller.tenant).create(entity_id, body)
         except AlreadyExists:
-            raise Conflict(f"id: there is already an entity '{entity_id}'", field="id") from None
+            raise Conflict(f"id: there is already an agent '{entity_id}'", field="id") from None
         return await self._saved(caller, body, fields)
 
     async def update(
@@ -103,7 +103,7 @@ class EntityEditor:
             raise InvalidRequest("id: cannot be changed", field="id")
         names = keys_of(EntityConfig)
         await self.check_own(caller, entity_id)
-        message = f"id: there is no entity '{entity_id}'."
+        message = f"id: there is no agent '{entity_id}'."
         missing = NotFound(message, field="id", code="entity_not_found")
 
         async def edit(stored: Json) -> Json:
@@ -194,7 +194,7 @@ class EntityEditor:
         self, caller: Principal, entity_id: str, fields: Json, created_at: float
     ) -> Json:
         if len(orjson.dumps(fields)) > MAX_BYTES:
-            raise TooLarge(f"An entity is limited to {MAX_BYTES} bytes.")
+            raise TooLarge(f"An agent is limited to {MAX_BYTES} bytes.")
         given = {k: v for k, v in fields.items() if k not in READ_ONLY}
         settings = await off_loop_if_large(read_section, EntityConfig, given)
         _check_sizes(settings)
@@ -216,7 +216,7 @@ class EntityEditor:
         for check in self.maker_checks:
             await check(caller, settings)
         if settings.is_default and not caller.may_use(AGENT_MODEL):
-            raise Forbidden("isDefault: takes a key that may use every entity", field="isDefault")
+            raise Forbidden("isDefault: takes a key that may use every agent", field="isDefault")
         owner = f"{partition(caller.tenant)}/{entity_id}"
         stored = {
             "id": entity_id,

@@ -174,7 +174,7 @@ class Entities:
             entity_id = agent.id
         if not ((entity := await self.find(caller.tenant, entity_id)) and entity.is_for(caller)):
             fix = did_you_mean(entity_id, (e.id for e in await self.all(caller)))
-            message = f"{field}: there is no entity '{entity_id[:100]}'.{fix}"
+            message = f"{field}: there is no agent '{entity_id[:100]}'.{fix}"
             raise NotFound(message, field=field, code="entity_not_found")
         if not caller.may_run(entity_id):
             message = f"{field}: this key may not use '{AGENT_MODEL}/{entity_id}'"
@@ -238,7 +238,7 @@ async def entity_of(entities: Entities, log: RunLog) -> Entity:
     """As it is now, so that a stricter rule reaches the runs under way."""
     task = task_of(log)
     if not (entity := await entities.find(log.ref.tenant, task.entity)):
-        raise NotFound(f"The entity '{task.entity}' no longer exists.", code="entity_not_found")
+        raise NotFound(f"The agent '{task.entity}' no longer exists.", code="entity_not_found")
     entity = _for_task(entities, entity, task)
     if not (replay := task.replay):
         return entity

@@ -136,7 +136,7 @@ def check_spelling(dropped: Iterable[str]) -> None:
     for name in dropped:
         plain = name[:100].lower().replace("_", "").replace("-", "")
         if plain == "maxcost":
-            message = f"{name[:100]}: is not a field of a request. Set `maxCost` on the entity."
+            message = f"{name[:100]}: is not a field of a request. Set `maxCost` on the agent."
             raise InvalidRequest(message, field=name[:100])
         meant = get_close_matches(plain, guards, n=1, cutoff=0.9)
         if meant:

@@ -78,9 +78,9 @@ def why_unavailable(parent: Entity, name: str, child: Entity | None) -> str | No
     if name == parent.id:
         return f"'{name}' cannot be its own agent"
     if creator and not (creator.may_run(name) and parent.may_have(safe_name(name))):
-        return f"the key that saves the entity must have '{name}' among its entities and tools"
+        return f"the key that saves the agent must have '{name}' among its `entities` and `tools`"
     if not child or (child.stored and not parent.stored):
-        return f"there is no entity '{name}'" + ("" if parent.stored else " in the config")
+        return f"there is no agent '{name}'" + ("" if parent.stored else " in the config")
     if child.is_planned:
         return f"'{name}' is a planned agent, which cannot be another's tool"
     if child.missing:

@@ -244,5 +244,5 @@ def _apply_rules(entity: Entity, selection: ToolSelection) -> None:
         is_used = any(is_named_by(tool, pattern) for tool in selection.tools.values())
         if not (is_used or selection.down or pattern == "*"):
             selection.warnings.append(
-                f"The approval rule '{pattern}' matches none of the entity's tools."
+                f"The approval rule '{pattern}' matches none of the agent's tools."
             )

@@ -157,7 +157,7 @@ WITHOUT_EFFECT = {
     "DYNAMIC_PATHWAYS_CONFIG_JSON": THE_STORE,
     "SUBSCRIPTION_KEEP_ALIVE": "CORTEX_HEARTBEAT_SECONDS sets how often quiet streams are pinged.",
     "CORTEX_ID": "Keep deployments apart with CORTEX_DATA_DIR or CORTEX_COSMOS_DATABASE.",
-    "DEFAULT_ENTITY_NAME": "Give an entity a `name`, and `isDefault: true`.",
+    "DEFAULT_ENTITY_NAME": "Give an agent a `name`, and `isDefault: true`.",
     "WHISPER_MEDIA_API_URL": "Cortex stores files and splits audio itself.",
     "CORTEX_BROWSER_URL": "`playwright_mcp` gives agents a browser.",
     "JINA_API_KEY": "FetchWebPageContent reads pages itself.",

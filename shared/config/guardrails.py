@@ -160,7 +160,7 @@ class CallerGuardrails(GuardrailsConfig):
     @model_validator(mode="after")
     def _reveals_nothing(self) -> Self:
         if self.reveal:
-            raise Mistake(("reveal",), "can only be set on an entity, whose tools it names")
+            raise Mistake(("reveal",), "can only be set on an agent, whose tools it names")
         return self
 
 

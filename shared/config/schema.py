@@ -497,7 +497,7 @@ class Config(PlannedSettings):
         defaults = [key for key, entity in self.entity_config.items() if entity.is_default]
         if len(defaults) > 1:
             at = ("entity_config", defaults[1], "is_default")
-            raise Mistake(at, f"'{defaults[0]}' is already the default entity")
+            raise Mistake(at, f"'{defaults[0]}' is already the default agent")
         return self
 
     def _check_model(self, at: FieldPath, name: str) -> None:

@@ -148,7 +148,7 @@ class Principal:
 
     def check_not_token(self) -> None:
         if self.entities is not None:
-            raise Forbidden("A user's token reaches only its entities, and /v1/files.")
+            raise Forbidden("A user's token reaches only its agents, and /v1/files.")
 
     def check_model(self, name: str, *other_names: str | None) -> None:
         if not self.may_use(name, *other_names):

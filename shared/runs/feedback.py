@@ -3,6 +3,9 @@
 import asyncio
 import time
 from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field
 
 from shared.core.errors import Conflict, NotFound
 from shared.llm.conversation import Json
@@ -13,8 +16,12 @@ from shared.runs.runs import Runs
 
 MAX_RATINGS = 100
 """Limit: Times that one run is rated. Another rating gets a 409."""
+MAX_COMMENT_CHARS = 4000
+"""Limit: Characters of the comment in a run's feedback. More are refused."""
 SETTLING_SECONDS = 5
 POLL_SECONDS = 0.1
+
+Comment = Annotated[str, Field(max_length=MAX_COMMENT_CHARS)]
 
 
 async def rate(runs: Runs, log: RunLog, score: float | None, comment: str | None) -> None:

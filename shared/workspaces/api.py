@@ -86,7 +86,7 @@ class WorkspaceApi:
             raise Forbidden(f"This key may not use {SHELL}.")
         if entity:
             needed = entity.rule_for_any(*TOOL_NAMES, *OLD_NAMES)
-            check_approved("A change to this entity's workspaces", needed, approval_by(caller))
+            check_approved("A change to this agent's workspaces", needed, approval_by(caller))
 
     async def _by_id(self, name: str) -> Workspace | None:
         if not WORKSPACE_ID.fullmatch(name):

@@ -187,7 +187,7 @@ def test_evaluating(read):
 
     page = read("improve/evaluating", help_desk)
 
-    printed = page.follow(until="--set refunds")
+    printed = page.follow(until="min_score=1")
     assert "Keep customers happy" in printed
     check_output(page, printed)
     assert re.search(r"Passed +1 of 1 +1 of 1", page.next())

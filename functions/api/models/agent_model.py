@@ -72,7 +72,7 @@ async def run_for(
     named = named_entity(call.services.config, request)
     if named and body.get("entityId") not in (None, "", named):
         raise InvalidRequest(
-            "entityId: differs from the entity that `model` names", field="entityId"
+            "entityId: differs from the agent that `model` names", field="entityId"
         )
     fields = {name: body[name] for name in FIELD_NAMES & body.keys()}
     entity = named or body.get("entityId")

@@ -60,7 +60,7 @@ async def list_models(call: CurrentCall, kind: str | None = None) -> Response:
             call.services.agents.entities.all(call.principal), STORE_SECONDS
         )
     except (TimeoutError, Unavailable):
-        call.warn(["Entities are left out, as the store does not answer."])
+        call.warn(["Agents are left out, as the store does not answer."])
     names += [
         f"{AGENT_MODEL}/{e.id}"
         for e in entities

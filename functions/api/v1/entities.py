@@ -25,7 +25,7 @@ from shared.core.errors import InvalidRequest
 from shared.core.validation import CLOSED
 from shared.llm.conversation import Json
 
-router = GuardedRouter("Entities")
+router = GuardedRouter("Agents")
 DEFAULT_TOKEN_SECONDS = 900
 LONGEST_TOKEN_SECONDS = 86_400
 """Limit: Seconds that a browser's token lasts. A longer `expires_in` is refused."""

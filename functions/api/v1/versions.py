@@ -16,7 +16,7 @@ from shared.config.agents import EntityConfig
 from shared.core.errors import Forbidden
 from shared.llm.conversation import Json
 
-router = GuardedRouter("Entities")
+router = GuardedRouter("Agents")
 
 
 class VersionView(ReplyShape):

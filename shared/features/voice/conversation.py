@@ -106,7 +106,7 @@ class Conversation(Relay):
             if event.get(part):
                 event[part] = self.persona.added_to(event[part], part)
         if str(dig(event, "item", "call_id")) in self._filter.calls:
-            raise InvalidRequest("item.call_id: is a call of the entity's", field="item.call_id")
+            raise InvalidRequest("item.call_id: is a call of the agent's", field="item.call_id")
         cut = self._playback.cut_at.get(event.get("item_id", ""))
         if cut is not None and "audio_end_ms" in event:  # What is gone cannot be kept.
             event["audio_end_ms"] = min(event["audio_end_ms"], cut)

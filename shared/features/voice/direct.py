@@ -50,7 +50,7 @@ async def client_secret(
     opening = Opening.of(caller, given.get("model"), query)
     if caller.role == "user" and not voice.services.config.voice.direct_for_users:
         raise Forbidden(
-            "A direct connection shows the entity's instructions, so a user's key cannot ask for "
+            "A direct connection shows the agent's instructions, so a user's key cannot ask for "
             "one. Ask with a service's key, or set CORTEX_VOICE_DIRECT_FOR_USERS.",
             code="direct_not_allowed",
         )
@@ -63,7 +63,7 @@ async def client_secret(
     persona, chooser, model = await voice.prepared(opening)
     if persona and persona.entity.settings.max_cost:
         raise Forbidden(
-            "A direct connection cannot be metered, so it cannot keep this entity's max_cost. "
+            "A direct connection cannot be metered, so it cannot keep this agent's max_cost. "
             "Connect to /v1/realtime on `cortex serve`.",
             code="direct_not_allowed",
         )

@@ -55,7 +55,7 @@ class Persona:
     def added_to(self, given: Json, at: str) -> Json:
         """A client's settings for the session or for one response. They only add to ours."""
         if given.get("prompt"):
-            message = f"{at}.prompt: would replace the entity's instructions"
+            message = f"{at}.prompt: would replace the agent's instructions"
             raise InvalidRequest(message, field=f"{at}.prompt")
         settings = dict(given)
         theirs = given.get("tools") or []
@@ -65,7 +65,7 @@ class Persona:
             if tool.get("type", "function") != "function":
                 self.caller.check_backend(where)
             elif tool.get("name", "").lower() in ours:
-                raise InvalidRequest(f"{where}: has the name of an entity's tool", field=where)
+                raise InvalidRequest(f"{where}: has the name of an agent's tool", field=where)
         self.clients_tools.update(tool["name"] for tool in theirs if "name" in tool)
         if "instructions" in given:
             settings["instructions"] = f"{self.instructions}\n\n{given['instructions'] or ''}"

@@ -153,7 +153,7 @@ class Relay:
             await self.client.check()
         await self._ledger.check_budgets(self.opening.caller)
         if (left := self._spending.costs.left) and left() <= 0:
-            raise LimitReached("The session has spent its entity's max_cost.")
+            raise LimitReached("The session has spent its agent's max_cost.")
 
     async def _count(self, event: Json) -> None:
         await self._spending.count(event)

@@ -172,7 +172,7 @@ def test_what_is_created_through_the_api_gets_no_more_than_its_creator(cortex, p
         ),
         ({"maxRounds": 0}, 400, "maxRounds: should be greater than 0"),
         ({"id": "a/b"}, 400, "id: should be"),
-        ({"id": "clerk"}, 409, "already an entity"),
+        ({"id": "clerk"}, 409, "already an agent"),
         ({"model": "nope"}, 404, "there is no model"),
     ],
 )
@@ -237,7 +237,7 @@ def test_an_entitys_rules_cover_a_requests_server_and_runs_that_wait(cortex, pro
     cortex.answer(run, pending, cortex.key(), approved=True)
 
     assert cortex.finished(run)["warnings"] == [
-        "The approval rule 'shop__charge' matches none of the entity's tools.",
+        "The approval rule 'shop__charge' matches none of the agent's tools.",
         "'own__pay' changed while the call at step main/1/0 waited. "
         "The call was not made: it now takes an operator's approval.",
     ]

@@ -11,7 +11,7 @@ def test_only_an_operator_hatches_and_a_name_must_be_free(cortex):
         return cortex.http.post("/v1/ants", json={"name": name, "capability": "x"}, headers=headers)
 
     assert attempt("mine", cortex.key(role="service")).status_code == 403
-    assert "already an entity 'boss'" in attempt("boss").text
+    assert "already an agent 'boss'" in attempt("boss").text
     assert "small letters" in attempt("../Up").text
 
 

@@ -301,7 +301,7 @@ def test_a_key_cannot_shed_its_guardrails_or_run_its_own_code(cortex, guarded):
         ("{pi: mask}", "guardrails.pi"),
         ("{pii: true}", "should be mask or block"),
         ("{pii: {ssn: mask}}", "'card'"),
-        ("{pii: mask, reveal: [refund]}", "can only be set on an entity"),
+        ("{pii: mask, reveal: [refund]}", "can only be set on an agent"),
         ("{checks: [{model: m}]}", "needs exactly one of"),
     ],
 )

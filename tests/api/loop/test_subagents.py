@@ -62,7 +62,7 @@ def test_an_agent_brings_no_rights_that_the_user_or_the_saving_key_lacks(cortex,
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("nobody", "no entity"), ("Ada", "planned"), ("me", "its own"), ("refund", "name of a tool")],
+    [("nobody", "no agent"), ("Ada", "planned"), ("me", "its own"), ("refund", "name of a tool")],
 )
 def test_an_agent_that_cannot_be_one_is_refused(cortex, name, words):
     response = cortex.http.post("/v1/entities", json={"id": "me", "agents": [name]})

@@ -118,7 +118,7 @@ def test_chat_streams_and_remembers(keyless, provider, tmp_path):
 def test_chat_reports_failures_plainly(keyless, provider, tmp_path):
     cases = [
         (["Hi", "--url", f"http://127.0.0.1:{free_port()}"], "Start it with `cortex serve`"),
-        (["Hi", "--url", keyless.url, "--entity", "nobody"], "there is no entity 'nobody'"),
+        (["Hi", "--url", keyless.url, "--entity", "nobody"], "there is no agent 'nobody'"),
         ([provider.script(fail(400, "Too long.")).prompt, "--url", keyless.url], "Too long."),
     ]
     for arguments, says in cases:

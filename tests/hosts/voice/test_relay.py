@@ -226,7 +226,7 @@ def test_no_secret_goes_to_a_budget_or_unasked_to_a_user(cortex):
 
     with pytest.raises(openai.PermissionDeniedError, match="under a budget"):
         secret_for(cortex, "cortex-agent", userId="thrifty")
-    with pytest.raises(openai.PermissionDeniedError, match="shows the entity's instructions"):
+    with pytest.raises(openai.PermissionDeniedError, match="shows the agent's instructions"):
         secret_for(cortex, "cortex-agent", token(cortex, "ann", "clerk"))
 
 
