@@ -178,7 +178,10 @@ class Run(Generic[Output]):
         return self._seen_as(await await_for(self._connection.rate(self.id, score, comment)))
 
     def prompts(self) -> list[dict[str, Any]]:
-        """List its model calls as `GET /v1/runs/{id}/prompts` does, each body under `request`."""
+        """List its model calls as `GET /v1/runs/{id}/prompts` does, each body under `request`.
+
+        On a server, this needs a key that may read the agent's instructions.
+        """
         return wait_for(self._connection.prompts(self.id))
 
     async def prompts_async(self) -> list[dict[str, Any]]:

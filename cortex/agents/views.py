@@ -34,7 +34,7 @@ class PendingCall:
     preview: str | None = None
     """What the call will do, in words, if its tool can say."""
     expires_at: float | None = None
-    """When it lapses, in Unix seconds. An approval never does."""
+    """When it lapses, in Unix seconds, if it does. Most approvals never do."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, Unpack, get_args, get_origin
 
 import cortex
 from cortex import testing
+from cortex.streaming import status_events
 from docs.generate import docstrings
 from docs.generate.markdown import anchor, table
 from docs.generate.shapes import fields_of, is_shape
@@ -16,13 +17,25 @@ from docs.generate.shapes import fields_of, is_shape
 # The settings have a page of their own.
 SETTINGS = "Its fields are [the settings](settings.md)."
 WIDTH = 100
-CONTRACT = ("cortex.compat", "cortex.streaming")
+# Cortex itself calls these, and a reader would only be misled by them.
+INTERNAL = {
+    "InMemoryStore": {"connect"},
+    "Pathway": set(vars(cortex.Pathway)),
+    "PathwayRun": {"__init__"},
+    "Prompt": {"templates", "render"},
+    "RemoteAgent": {"__init__"},
+    "Run": {"__init__"},
+    "RunStream": {"__init__"},
+    "ScriptedModel": {"settings", "raise_failure"},
+    "SessionResult": {"of"},
+    "Source": {"with_texts"},
+}
 
 
 def page() -> Iterator[str]:
     yield "Python API"
     names = {name: getattr(cortex, name) for name in cortex.__all__}
-    contract = {name: it for name, it in names.items() if it.__module__.startswith(CONTRACT)}
+    contract = {name: it for name, it in names.items() if _is_of_framework(name, it)}
     groups = {
         "`cortex`": {name: it for name, it in names.items() if name not in contract},
         "`cortex.testing`": {name: getattr(testing, name) for name in testing.__all__},
@@ -36,11 +49,19 @@ def page() -> Iterator[str]:
             yield from _class(name, thing) if inspect.isclass(thing) else _function(name, thing)
 
 
+def _is_of_framework(name: str, thing: Any) -> bool:
+    """`CortexError` is the one name with that prefix which is not the framework's."""
+    has_prefix = name.startswith("Cortex") and name != "CortexError"
+    is_event = name in status_events.__all__
+    return has_prefix or is_event or thing.__module__.startswith("cortex.compat")
+
+
 def _class(name: str, kind: type) -> Iterator[str]:
     if kind is cortex.Config:
         yield SETTINGS
         return
-    is_made_by_hand = docstrings.is_ours(kind.__init__) and not is_shape(kind)
+    has_own_init = docstrings.is_ours(kind.__init__) and not is_shape(kind)
+    is_made_by_hand = has_own_init and "__init__" not in INTERNAL.get(name, ())
     if is_made_by_hand:
         yield _code(_signature(name, kind.__init__).removesuffix(" -> None"))
     yield docstrings.of(kind)
@@ -62,8 +83,9 @@ def _members(kind: type) -> dict[str, Any]:
     for base in reversed(kind.__mro__):
         if docstrings.is_ours(base):
             members |= vars(base)
-    public = {name: member for name, member in members.items() if not name.startswith("_")}
-    return {name: getattr(member, "__func__", member) for name, member in public.items()}
+    internal = INTERNAL.get(kind.__name__, ())
+    public = [name for name in members if not name.startswith("_") and name not in internal]
+    return {name: getattr(members[name], "__func__", members[name]) for name in public}
 
 
 def _attributes(kind: type) -> Iterator[tuple[str, str, str]]:
@@ -114,11 +136,13 @@ def _type(kind: Any) -> str:
 
 
 def _short(code: str) -> str:
-    """Without modules' names, and the marks of type variables, references and objects."""
+    """Without modules' names, validators, and the marks of variables, references and objects."""
     code = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", code)
     code = re.sub(r"<class '(.*?)'>", r"\1", code)
     code = re.sub(r"<[^<>]* at 0x\w+>", "...", code)
-    return re.sub(r"[~+](?=[A-Z])|\b(?:[a-z_]\w*\.)+(?=[A-Z])", "", code)
+    code = re.sub(r"[~+](?=[A-Z])|\b(?:[a-z_]\w*\.)+(?=[A-Z])", "", code)
+    code = re.sub(r"Annotated\[(\w+), \w+\([^()]*\)\]", r"\1", code)
+    return re.sub(r"Optional\[(\w+)\]", r"\1 | None", code)
 
 
 def _code(text: str) -> str:

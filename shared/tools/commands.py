@@ -11,6 +11,7 @@ from shared.core.processes import Exit, run_process
 from shared.tools.tool import ToolFailed
 
 APPROVAL_SECONDS = 300
+"""Limit: Seconds that an approval for the desktop or a real folder waits. It is then denied."""
 # Not a defence, which the approval is: these are so seldom meant that nobody is even asked.
 RECKLESS = re.compile(
     r"(?:^|[;&|(`\n])[^\S\n]*+(?:sudo|doas|su|mkfs\S{0,100}+|shutdown|reboot)(?:\s|$)"
