@@ -40,4 +40,4 @@ def check_readable(task: AgentTask, entity: Entity) -> None:
         for file in filter(None, map(file_in, message.parts)):
             if file.text.startswith(TOO_LONG):
                 cause = file.text.removeprefix(TOO_LONG).removesuffix("]")
-                raise TooLarge(f"{cause} More takes an entity with {COLLECTION}.", field="files")
+                raise TooLarge(f"{cause} More takes an agent with {COLLECTION}.", field="files")

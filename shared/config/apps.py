@@ -81,7 +81,7 @@ def add_entities(document: ConfigDocument, entities: Iterable[PythonEntity]) -> 
         if entity.id in section:
             other = document.place((key, entity.id))
             raise ConfigError(
-                f"{entity.place}: '{entity.id}' is already the name of an entity ({other}). "
+                f"{entity.place}: '{entity.id}' is already the name of an agent ({other}). "
                 "Rename one."
             )
         section = section | {entity.id: entity.settings}

@@ -12,7 +12,8 @@ and `unpriced` means that it leaves out a call whose price is unknown.
 - `message.received`: The user sent more `text`, which the model sees in its next round.
 - `run.revised`: The caller came back with other tools, instructions or options.
 - `run.warning`: Its `message` names something that the run goes on without.
-- `run.rated`: The run was given a `score` and a `comment` before it ended. A null score withdraws the rating.
+- `run.rated`: The run was given a `score` and a `comment` before it ended. A null score
+  withdraws the rating.
 - `run.paused`, `run.cancelling`, `run.noted`: It has begun to wait, has been asked to stop, or
   has kept something for itself.
 - `run.completed`, `run.failed`, `run.cancelled`: The last event, with `output`, `output_parsed`,

@@ -25,6 +25,7 @@ def cortex(tmp_path_factory, start_cortex, provider, shop):
     desk = f"""
 from cortex import MCPServer
 desk = Agent("desk", tools=[order, refund, MCPServer("till", **{shop.http})])
+scribe = Agent("scribe", tools=["FileCollection"], guardrails={{"pii": "mask"}})
 """
     (folder / "served_shop.py").write_text(APP.replace(", memory=True", "") + desk)
     config = {
@@ -98,6 +99,31 @@ async def test_a_client_streams_up_to_each_wait(client, provider):
     assert text == stream.run.output == "All done."
 
 
+@pytest.mark.parametrize("is_served", [True, False])
+def test_a_run_gives_its_files_and_prompts_and_takes_feedback(
+    client, provider, tmp_path, is_served
+):
+    agent = sys.modules["served_shop"].scribe
+    write = {"operation": "create", "name": "50% off #1.txt", "content": "Tea."}
+    script = provider.script(Say(calls=[("FileCollection", write)]), "Written.")
+    if is_served:
+        run = client.agent(agent).run_sync(script.prompt, user="di")
+    else:
+        config = {"models": {"m": model(provider)}, "data_dir": tmp_path}
+        run = agent.run_sync(script.prompt, user="di", config=config)
+
+    assert [run.read_file(name) for name in run.files] == [b"Tea."]
+    assert [call["request"] for call in run.prompts()] == script.requests
+    assert run.feedback is None
+    rated = run.rate(0.25, "Write to di@example.com.").refresh().feedback
+    assert rated["score"] == 0.25
+    assert rated["comment"].startswith("Write to [EMAIL")
+    with pytest.raises(CortexError, match="score"):
+        run.rate(5)
+    with pytest.raises(CortexError, match="has no file 'other'"):
+        run.read_file("other")
+
+
 def test_a_client_is_told_why_it_is_refused(cortex, client):
     with pytest.raises(CortexError, match="Did you mean 'support'"):
         client.agent("suport").run_sync("Hi.")
@@ -133,7 +159,7 @@ AGENT = "from cortex import Agent\n"
         ("\nimport not_installed", r"bad\d\.py:2: ModuleNotFoundError"),
         ("x = 1", "has no agent"),
         (f"{AGENT}a = Agent('a', model='nope')", r"\.py:2: .*there is no model 'nope'"),
-        (f"{AGENT}a = Agent('taken')", r"\.py:2: 'taken' is already the name of an entity"),
+        (f"{AGENT}a = Agent('taken')", r"\.py:2: 'taken' is already the name of an agent"),
         (f"{AGENT}a = Agent('a')\nb = Agent('a')", r"\.py:3: 'a' is already .*\.py:2"),
     ],
 )
