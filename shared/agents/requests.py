@@ -256,7 +256,7 @@ class Starter:
         if model:
             self.router.members_for(caller, model)
         elif entity == PLAIN:
-            raise InvalidRequest(f"model: is required with the entity {PLAIN}", field="model")
+            raise InvalidRequest(f"model: is required with the agent {PLAIN}", field="model")
 
     async def _credentials(self, options: RunOptions) -> Json | None:
         """What is sealed beside the run. A server that is only offered may be added to it later."""

@@ -47,7 +47,7 @@ from shared.runs import deletion
 from shared.runs.cancelling import ask_to_cancel
 from shared.runs.entries import Entry
 from shared.runs.events import event_view
-from shared.runs.feedback import rate
+from shared.runs.feedback import Comment, rate
 from shared.runs.filters import FILTER_NAMES, Score
 from shared.runs.history import history_of
 from shared.runs.log import RunLog
@@ -119,7 +119,7 @@ class NewMessage(TypedDict):
 class Feedback(TypedDict, total=False):
     score: Required[Score]
     """From 0, the worst, to 1."""
-    comment: Annotated[str, Field(max_length=4000)] | None
+    comment: Comment | None
 
 
 async def _visible_run(call: CurrentCall, run: str) -> RunLog:
