@@ -40,6 +40,11 @@ def page() -> Iterator[str]:
         "`cortex`": {name: it for name, it in names.items() if name not in contract},
         "`cortex.testing`": {name: getattr(testing, name) for name in testing.__all__},
         "`CortexFramework` and its types, also in `cortex`": contract,
+        "Its other events, in `cortex.streaming.status_events`": {
+            name: getattr(status_events, name)
+            for name in status_events.__all__
+            if name not in names
+        },
     }
     for title, group in groups.items():
         yield f"## {title}"
