@@ -1,6 +1,7 @@
 """`cortex keys`, `budgets` and `usage`. They open the store, so no server need be running."""
 
 import json
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from typer import Argument, Option
 from cortex.cli.group import CommandGroup
 from cortex.cli.offline import show
 from cortex.cli.options import AsJson, ConfigFile
-from shared.config import load_config
+from shared.config import Config, load_config
 from shared.core.errors import InvalidRequest
 from shared.core.principal import OPERATOR
 from shared.llm.conversation import Json
@@ -87,6 +88,7 @@ async def create(
         if amounts := _fields(daily=daily, monthly=monthly):
             fields["budget"] = await _budget_of(accounts, replaces) | amounts
         key = await accounts.keys.create(OPERATOR, fields)
+        _mention_free_model(accounts.config, daily, monthly)
     if as_json:
         print(json.dumps(key))
     else:
@@ -99,7 +101,7 @@ async def list_keys(
 ) -> None:
     """List keys, without their secrets."""
     async with _accounts(config) as accounts:
-        show(await accounts.keys.all(OPERATOR, tenant), as_json, KEY_COLUMNS)
+        show(await accounts.keys.all(OPERATOR, tenant), as_json, KEY_COLUMNS, tenant)
 
 
 @keys.command()
@@ -133,6 +135,7 @@ async def edit(
         if amounts := _fields(daily=daily, monthly=monthly):
             fields["budget"] = await _budget_of(accounts, key_id) | amounts
         show([await accounts.keys.edit(OPERATOR, key_id, fields)], as_json, KEY_COLUMNS)
+        _mention_free_model(accounts.config, daily, monthly)
 
 
 @keys.command()
@@ -155,6 +158,7 @@ async def set_budget(
     fields = _fields(tenant=tenant, user=user, daily=daily, monthly=monthly)
     async with _accounts(config) as accounts:
         show([await accounts.budgets.set(OPERATOR, fields)], False)
+        _mention_free_model(accounts.config, daily, monthly)
 
 
 @budgets.command("list")
@@ -163,7 +167,7 @@ async def list_budgets(
 ) -> None:
     """List budgets, with what has been spent."""
     async with _accounts(config) as accounts:
-        show(await accounts.budget_report(OPERATOR, tenant), as_json)
+        show(await accounts.budget_report(OPERATOR, tenant), as_json, tenant=tenant)
 
 
 async def usage(
@@ -191,7 +195,19 @@ async def usage(
     query = {name: value for name, value in filters.items() if value is not None}
     async with _accounts(config) as accounts:
         report = await accounts.usage_report(OPERATOR, query | {"group_by": by})
-    show(report["data"], as_json)
+    show(report["data"], as_json, tenant=tenant)
+
+
+def _mention_free_model(config: Config, daily: str | None, monthly: str | None) -> None:
+    from shared.accounts.prices import is_free
+
+    sets_a_budget = {daily, monthly} - {None, "none"}
+    if sets_a_budget and is_free(config, config.default_model):
+        print(
+            f"The default model, {config.default_model}, counts as free, so its calls use none "
+            "of this budget. To count them, give it a price under `prices` in the config.",
+            file=sys.stderr,
+        )
 
 
 async def _budget_of(accounts: "Accounts", key_id: str | None) -> Json:

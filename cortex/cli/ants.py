@@ -28,7 +28,7 @@ async def list_ants(
 ) -> None:
     """List ants and forged servers."""
     async with _colony(config) as colony:
-        show(await colony.all(operator_of(tenant)), as_json, COLUMNS)
+        show(await colony.all(operator_of(tenant)), as_json, COLUMNS, tenant)
 
 
 @ants.command()

@@ -33,7 +33,8 @@ SECONDS = 60
 def list_approvals(url: Url = None, as_json: AsJson = False, config: ConfigFile = None) -> None:
     """List the calls that wait for approval, oldest first, with their exact arguments."""
     with _connected(url, config) as client:
-        waiting = client.send("GET", "/v1/pending", params={"kind": "approval"})["data"]
+        listed = client.send("GET", "/v1/pending", params={"kind": "approval"})
+    waiting = listed["data"]
     if as_json:
         print(json.dumps(waiting))
         return
@@ -44,7 +45,8 @@ def list_approvals(url: Url = None, as_json: AsJson = False, config: ConfigFile 
         if call.get("preview"):
             print(printable(call["preview"]))
     if not waiting:
-        print("Nothing waits for approval.")
+        print(f"Nothing waits for approval in the tenant '{listed['tenant']}'.")
+        print("For another tenant, set CORTEX_API_KEY to an approver's key of that tenant.")
 
 
 @approvals.command()

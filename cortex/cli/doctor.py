@@ -13,6 +13,7 @@ from cortex.host.report import (
     WARNING,
     Finding,
     local_model_note,
+    missing_default,
     pathways_in_words,
     row,
     summary,
@@ -26,7 +27,7 @@ from shared.core.errors import CortexError
 from shared.features.browser import launcher, places
 from shared.features.desktop.desktop import Desktop
 from shared.features.media import ffmpeg
-from shared.llm.providers.local_process import NOT_INSTALLED
+from shared.llm.providers.local_process import NOT_INSTALLED, is_installed
 from shared.runs.scheduler import NoScheduler
 from shared.services import Services
 from shared.storage.store import open_store
@@ -53,11 +54,13 @@ async def examine(config: Config, live: bool = False) -> bool:
 
 
 async def _settings(config: Config) -> AsyncIterator[Finding]:
+    if step := missing_default(config):
+        yield WARNING if is_installed() else PROBLEM, step
     for warning in (*config.warnings, *ending_soon(config)):
         yield WARNING, warning
     for variable in sorted({model.lacks for model in config.served_models.values() if model.lacks}):
         yield PROBLEM, f"llm_access needs the variable {variable}."
-    if note := local_model_note(config):
+    if not step and (note := local_model_note(config)):
         yield PROBLEM if note == NOT_INSTALLED else WARNING, note
     if not config.api_keys:
         yield WARNING, "CORTEX_API_KEY is not set. It is needed to serve other machines."

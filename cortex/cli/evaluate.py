@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option, confirm
 
 from cortex.cli.offline import printable
-from cortex.cli.options import AsJson, ConfigFile, Tenant
+from cortex.cli.options import AsJson, ConfigFile, Tenant, looking_in
 from shared.config import load_config
 from shared.core.errors import CortexError
 from shared.core.principal import DEFAULT_TENANT
@@ -194,7 +194,8 @@ def _evaluator(
     if not url:
         loaded = load_config(config or app, agents=[app] if app else [])
         connection = LocalConnection(Host(loaded, is_guest=True), tenant)
-        yield InProcess(connection, connection.operator.acting_for(user))
+        with looking_in(tenant):
+            yield InProcess(connection, connection.operator.acting_for(user))
         return
     if app or config or tenant != DEFAULT_TENANT:
         raise CortexError("With --url, the server has the agents, and the key has the tenant.")

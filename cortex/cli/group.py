@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 from typer import Typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from cortex.cli.options import looking_in
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -29,6 +31,10 @@ class _Command(TyperCommand):
 
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
+
+    def invoke(self, ctx: Any) -> Any:
+        with looking_in(ctx.params.get("tenant")):
+            return super().invoke(ctx)
 
 
 class Group(TyperGroup):

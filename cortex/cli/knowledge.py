@@ -91,7 +91,7 @@ async def list_bases(
                 for view, file in zip(views, files, strict=True)
             ]
             columns = ("file", "id", "status", "chunks", "created_at", "error")
-    show(views if as_json else rows, as_json, columns)
+    show(views if as_json else rows, as_json, columns, tenant)
 
 
 @knowledge.command()
@@ -186,7 +186,7 @@ class OpenStore:
             return base
         names = [base.name async for base in self.knowledge.bases.listed(self.caller)]
         fix = " It is a user's: add --user." if name in names else did_you_mean(name, names)
-        raise NotFound(f"There is no knowledge base '{name}'.{fix}")
+        raise NotFound(f"There is no knowledge base '{name}'.{fix}", code="vector_store_not_found")
 
     async def create(self, name: str) -> "Base":
         from functions.api.v1.vector_stores.requests import Name as NewName

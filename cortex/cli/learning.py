@@ -51,7 +51,7 @@ def review(
     ]
     done = [(name, "promoted", None, None, None, text) for name, text in learned.tasks.items()]
     columns = ("name", "status", "principals", "confidence", "owner", "description")
-    show([dict(zip(columns, row, strict=True)) for row in (*rows, *done)], as_json)
+    show([dict(zip(columns, row, strict=True)) for row in (*rows, *done)], as_json, tenant=tenant)
 
 
 @delta.command()
@@ -105,7 +105,7 @@ def history(
 ) -> None:
     """List promotions and rejections, oldest first."""
     changes = [asdict(change) for change in _learned(config, tenant).history]
-    show([{"changed_at": change.pop("at")} | change for change in changes], as_json)
+    show([{"changed_at": change.pop("at")} | change for change in changes], as_json, tenant=tenant)
 
 
 @delta.command()
@@ -128,7 +128,7 @@ def list_blueprints(
         rows.append(
             {"task": name, "version": facts.get("version"), "updated": facts.get("updated_at")}
         )
-    show(rows, as_json)
+    show(rows, as_json, tenant=tenant)
 
 
 @blueprints.command("show")

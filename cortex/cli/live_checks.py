@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from cortex.cli.offline import printable
-from cortex.host.report import OK, PROBLEM, WARNING, Finding
+from cortex.host.report import OK, PROBLEM, WARNING, Finding, missing_default
 from shared.config import Config
 from shared.config.catalog import catalog, default_chat_name, default_name
 from shared.config.endings import named_models
@@ -99,6 +99,8 @@ async def try_providers(config: Config, router: Router) -> list[Finding]:
             for check in ((EMBEDDING,) if endpoint.config.embeds else CHAT_CHECKS)
         ]
         findings = list(await asyncio.gather(*calls))
+    if not calls and missing_default(config):
+        return [(PROBLEM, "No model was called, as DEFAULT_MODEL_NAME is not set.")]
     tried = {endpoint.provider.target.vendor for endpoint in endpoints}
     for vendor in config.vendors:
         if vendor not in tried:

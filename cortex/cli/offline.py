@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cortex.cli.options import where_it_looked
 from shared.config import Config, load_config
 from shared.config.load import agent_of
 from shared.core.principal import OPERATOR, Principal
@@ -61,9 +62,15 @@ def printable(text: str) -> str:
     return STEERING.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def show(rows: list[Json], as_json: bool, columns: tuple[str, ...] = ()) -> None:
-    if as_json or not rows:
-        print(json.dumps(rows) if as_json else "There are none.")
+def show(
+    rows: list[Json], as_json: bool, columns: tuple[str, ...] = (), tenant: str | None = None
+) -> None:
+    """`tenant` is the one that was searched for the rows."""
+    if as_json:
+        print(json.dumps(rows))
+        return
+    if not rows:
+        print(f"There are none. {where_it_looked(tenant)}" if tenant else "There are none.")
         return
     shown = [name for name in columns or rows[0] if any(row[name] is not None for row in rows)]
     table = [shown, *([_cell(name, row[name]) for name in shown] for row in rows)]

@@ -43,7 +43,7 @@ async def list_runs(
             views.append(view)
             if len(views) == limit:
                 break
-    show(views if as_json else [_with_tokens(view) for view in views], as_json, COLUMNS)
+    show(views if as_json else [_with_tokens(view) for view in views], as_json, COLUMNS, tenant)
 
 
 @runs.command("show")

@@ -28,7 +28,7 @@ async def list_schedules(
     """List schedules. Times are UTC."""
     async with _schedules(config) as stored:
         found = await stored.all(operator_of(tenant))
-        show([await stored.view(schedule) for schedule in found], as_json, COLUMNS)
+        show([await stored.view(schedule) for schedule in found], as_json, COLUMNS, tenant)
 
 
 @schedules.command()

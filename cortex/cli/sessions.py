@@ -36,7 +36,7 @@ async def list_sessions(
     """List a user's sessions, newest first."""
     records = await _records(config, tenant, user, limit, search)
     short = [r | {"request": " ".join(r["request"].split())[:SHOWN_CHARACTERS]} for r in records]
-    show(records if as_json else short, as_json, COLUMNS)
+    show(records if as_json else short, as_json, COLUMNS, tenant)
 
 
 @sessions.command("show")

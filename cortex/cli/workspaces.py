@@ -43,7 +43,7 @@ async def list_workspaces(
         for row in rows:
             saved = row["checkpoint"] or {}
             row |= {"checkpoint_at": saved.get("created_at"), "bytes": saved.get("bytes")}
-    show(rows, as_json, COLUMNS)
+    show(rows, as_json, COLUMNS, tenant)
 
 
 @workspaces.command("exec", context_settings={"ignore_unknown_options": True})

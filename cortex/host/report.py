@@ -7,7 +7,8 @@ from textwrap import fill
 
 from shared.agents.entities import configured_entities
 from shared.config import Config
-from shared.config.models import DEFAULT_LOCAL_WEIGHTS
+from shared.config.catalog import catalog
+from shared.config.models import DEFAULT_LOCAL_WEIGHTS, LOCAL_MODEL
 from shared.core.principal import AGENT_MODEL
 from shared.features.pathways.catalog import Catalog
 from shared.llm.providers.local_process import NOT_INSTALLED, is_installed
@@ -65,6 +66,20 @@ def summary(config: Config) -> dict[str, str]:
     }
 
 
+def missing_default(config: Config) -> str | None:
+    """The step that is left if the only providers are those whose models Cortex cannot know."""
+    if config.default_model_name or config.local_model or config.default_model != LOCAL_MODEL:
+        return None
+    vendors = [vendor for vendor in config.vendors if "models" not in catalog()[vendor]]
+    if not vendors:
+        return None
+    names = " or ".join(f"{vendor}/MODEL" for vendor in vendors)
+    return (
+        f"Set DEFAULT_MODEL_NAME={names}, with the name of one of your models in place of MODEL. "
+        "Until then, agents and requests that name no model do not reach your provider."
+    )
+
+
 def local_model_note(config: Config) -> str | None:
     if not (model := config.local_default()):
         return None
@@ -106,7 +121,9 @@ def banner(services: Services, address: str, port: int) -> str:
     if config.oidc or config.supabase_auth.url:
         issuers = [*(each.issuer for each in config.oidc), config.supabase_auth.url]
         rows["Sign-in"] = f"any user of {', '.join(filter(None, issuers))}"
-    if note := local_model_note(config):
+    if step := missing_default(config):
+        rows = {"To do": step} | rows
+    elif note := local_model_note(config):
         rows["Note"] = note
     served = config.served_models.get(config.default_model)
     model = (served and served.public_name) or config.default_model

@@ -19,12 +19,13 @@ class Kill:
     at_step: int | None = None
     before: str | None = None
     after: str | None = None
+    is_paused: bool = False
     has_come: bool = False
     steps: int = 0
 
     def is_due(self, entries: list[Body]) -> bool:
         """Those of one write."""
-        if self.has_come or entries[0].get("type") not in STEPS:
+        if self.is_paused or self.has_come or entries[0].get("type") not in STEPS:
             return False
         self.steps += 1
         self.has_come = self.steps == self.at_step or any(map(self._is_named, entries))

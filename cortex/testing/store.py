@@ -1,5 +1,6 @@
 """A store that lasts as long as a test, and the host that works on it."""
 
+import asyncio
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -14,6 +15,7 @@ from cortex.agents.stand_ins import StandInModel
 from cortex.host.host import Host
 from cortex.testing.embedder import WordEmbedder
 from cortex.testing.kills import Kill, KillableDocuments
+from cortex.testing.knowledge import Bases, add_base
 from cortex.testing.settings import config_for_test
 from shared.config import Config, ConfigSource
 from shared.config.apps import DefinesEntity
@@ -31,6 +33,8 @@ class InMemoryStore:
     real one.
 
     Args:
+        knowledge: Knowledge bases by name, each with the file or folder that fills it. With a
+            `ScriptedModel`, a search matches words and not meanings.
         kill_at: Crash before this step, counted from 1.
         kill_before: Crash just before the tool of this name is called.
         kill_after: Crash when the tool of this name has been called, and its result is not yet
@@ -40,11 +44,12 @@ class InMemoryStore:
     def __init__(
         self,
         *,
+        knowledge: Bases | None = None,
         kill_at: int | None = None,
         kill_before: str | None = None,
         kill_after: str | None = None,
     ) -> None:
-        self._data = _Data(Kill(kill_at, kill_before, kill_after))
+        self._data = _Data(Kill(kill_at, kill_before, kill_after), knowledge or {})
 
     @property
     def was_killed(self) -> bool:
@@ -68,13 +73,13 @@ class InMemoryStore:
         return connection
 
 
-def at_every_step() -> Iterator[InMemoryStore]:
+def at_every_step(*, knowledge: Bases | None = None) -> Iterator[InMemoryStore]:
     """Give a store that crashes at the first step, then one for the second, until no step is left.
 
-    Pass each to a run as `store=`.
+    Pass each to a run as `store=`. Each has the `knowledge`, as `InMemoryStore` takes it.
     """
     for step in count(1):
-        store = InMemoryStore(kill_at=step)
+        store = InMemoryStore(knowledge=knowledge, kill_at=step)
         yield store
         if not store.was_killed:
             if step == 1:
@@ -85,8 +90,11 @@ def at_every_step() -> Iterator[InMemoryStore]:
 class _Data:
     """It goes when its store and all its runs have."""
 
-    def __init__(self, kill: Kill) -> None:
+    def __init__(self, kill: Kill, knowledge: Bases) -> None:
         self.kill = kill
+        self.knowledge = knowledge
+        self.filled_tenants: set[str] = set()
+        self.filling = asyncio.Lock()
         self.documents = KillableDocuments(kill)
         self.folder = Path(mkdtemp(prefix="cortex-test-"))  # For large values.
         in_memory[self.folder] = self.documents
@@ -125,6 +133,23 @@ class _TestConnection(LocalConnection):
         data.hosts.append(host)
         self._data = data
         self._model = model
+
+    async def start(self, body: Json) -> Json:
+        async with self._data.filling:
+            if self.operator.tenant not in self._data.filled_tenants:
+                await self._fill()
+        return await super().start(body)
+
+    async def _fill(self) -> None:
+        data = self._data
+        data.kill.is_paused = True  # Reading files takes steps too, which are not the agent's.
+        try:
+            with self.working():
+                for name, place in data.knowledge.items():
+                    await add_base(await self.services(), self.operator, name, place)
+        finally:
+            data.kill.is_paused = False
+        data.filled_tenants.add(self.operator.tenant)
 
     async def _after_news(self, log: RunLog) -> RunLog:
         if not self._data.documents.is_dead:

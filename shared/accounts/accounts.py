@@ -45,7 +45,7 @@ class Accounts:
         self.guesses = Guesses()
         self.prices = Prices(config)
         self.ledger = Ledger(documents, self.budgets, self.prices)
-        self._config = config
+        self.config = config
         self._documents = documents
 
     async def budget_report(self, operator: Principal, tenant: str | None) -> list[Json]:
@@ -67,7 +67,7 @@ class Accounts:
         groups = read_names(query.get("group_by", USUAL_GROUPS), Row._fields, "group_by")
         lacking = read_names(query.get("without", ""), ("key", "user", "entity"), "without")
         wanted = {name: query[name] for name in FILTERS if query.get(name)}
-        if "model" in wanted and (found := self._config.find_model(wanted["model"])):
+        if "model" in wanted and (found := self.config.find_model(wanted["model"])):
             wanted["model"] = found[0]  # Usage is stored under the model's key.
         if caller.user:
             wanted["user"] = caller.user

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 from shared.config import Config
-from shared.config.catalog import catalog
+from shared.config.catalog import catalog, vendor_of
 from shared.config.models import PriceConfig
 from shared.core.cached import Cached
 from shared.llm.conversation import ModelRequest, Usage
@@ -110,6 +110,20 @@ class Prices:
         return await asyncio.to_thread(
             _published, target.model, [vendor or usual, usual], endpoint.config.is_media
         )
+
+
+def is_free(config: Config, name: str) -> bool:
+    """Whether it is one of the operator's own models, with no stated price."""
+    found = config.find_model(config.redirected(name))
+    if not found:
+        return False
+    key, model = found
+    stated = (config.find_model(each) for each in config.prices)
+    if key in (each[0] for each in stated if each):
+        return False
+    vendors = (vendor_of(model, endpoint.url) for endpoint in model.all_endpoints())
+    prices = (catalog().get(vendor or "", {}).get("prices") for vendor in vendors)
+    return model.protocol == "local" or all(each == "free" for each in prices)
 
 
 def _stated(price: PriceConfig) -> Price:

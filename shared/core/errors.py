@@ -3,6 +3,17 @@
 # Codes that each protocol's error writer has its own words for.
 CONTEXT_OVERFLOW, OVERLOADED = "context_length_exceeded", "provider_overloaded"
 GUARDRAIL_BLOCKED = "guardrail_blocked"
+# What was not found may well be there, in another tenant.
+MISSING_IN_TENANT = {
+    *("ant_not_found", "batch_not_found", "conversation_not_found", "entity_not_found"),
+    *("erasure_not_found", "file_not_found", "memory_not_found", "no_cases", "run_not_found"),
+    *("previous_response_not_found", "schedule_not_found", "session_not_found", "set_not_found"),
+    *("thread_not_found", "vector_store_not_found", "workspace_not_found"),
+}
+
+
+def searched(tenant: str) -> str:
+    return f"Only the tenant '{tenant}' was searched."
 
 
 class CortexError(Exception):
@@ -32,6 +43,10 @@ class CortexError(Exception):
         self.code = code or self.code
         self.status = status or self.status
         self.headers: dict[str, str] = {}
+
+    def add_sentence(self, sentence: str) -> None:
+        self.message = f"{self.message} {sentence}"
+        self.args = (self.message,)
 
 
 class ConfigError(CortexError):

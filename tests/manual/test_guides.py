@@ -171,7 +171,7 @@ def test_guardrails(read):
 def test_testing(read):
     page = read("improve/testing", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", OPENAI_API_KEY="")
 
-    assert "2 passed" in page.follow()
+    assert "3 passed" in page.follow()
     assert page.model.requests == []
 
 
@@ -192,6 +192,9 @@ def test_evaluating(read):
     check_output(page, printed)
     assert re.search(r"Passed +1 of 1 +1 of 1", page.next())
     assert re.search(r"Passed +1 of 1", page.follow())
+    usage = page.cortex.http.get("/v1/usage?group_by=user").json()["data"]
+    assert {row["user"]: row["requests"] for row in usage if row["user"]} == {"ann": 2, "bob": 2}
+    assert None in [row["user"] for row in usage]
 
 
 def test_models(read):
@@ -224,13 +227,15 @@ def test_responses(read):
 def test_the_web_page(read, browser):  # noqa: F811
     port = free_port()
     search, refund = call("SearchKnowledge", query="broken"), call("refund", order_id=1001)
+    large_to_staff = 'lambda order_id: "operator" if order_id > 2000 else "always"'
     page = read(
         "connect/web-page",
         *(search, refund, citing("It is refunded in full."), refund, last_result),
-        instead={":3000": f":{port}", "--port 3000": f"--port {port}"},
-        CORTEX_API_KEY="the-shops-own-key",
+        *(call("refund", order_id=2002), last_result),
+        instead={":3000": f":{port}", "--port 3000": f"--port {port}", '"always"': large_to_staff},
+        CORTEX_API_KEY="the-operators-key",
     )
-    page.follow(until="npm install")
+    page.instead["cx-..."] = re.search(r"cx-\S+", page.follow(until="npm install"))[0]
     packages = json.loads((HOME / "package.json").read_text())["dependencies"]
     for package in page.take("npm install").split()[2:]:
         name, major = re.fullmatch(r"(@?[^@]+)@?(\d*)", package).groups()
@@ -238,6 +243,7 @@ def test_the_web_page(read, browser):  # noqa: F811
     node = node_with_packages()
     (page.folder / "node_modules").symlink_to(HOME / "node_modules")
     page.shell(page.take("npx esbuild").replace("npx ", "node_modules/.bin/"))
+    page.follow(until="uvicorn")
     command = [sys.executable, "-m", *shlex.split(page.take("uvicorn").removesuffix("&"))]
     shop = Process(command, page.folder / "shop.log", cwd=page.folder, env=page.env)
 
@@ -256,6 +262,19 @@ def test_the_web_page(read, browser):  # noqa: F811
 
         page.follow()
         ag_ui = subprocess.run([node, "ag-ui.mjs"], cwd=page.folder, capture_output=True, text=True)
+
+        tab.get_by_label("Message").fill("So did order 2002.")
+        tab.get_by_role("button", name="Send").click()
+        expect(tab.get_by_text("Our staff will check this.")).to_be_visible()
+        expect(tab.get_by_role("button", name="Send")).to_be_disabled()
+        [asked] = page.cortex.http.get("/v1/pending").json()["data"]
+        page.cortex.answer(asked["run"], asked, approved=True)
+        said += ["So did order 2002.", "Refunded order 2002 to ann."]
+        expect(tab.get_by_role("paragraph")).to_have_text(said)
+
+        tab.get_by_label("Message").fill(" ")
+        tab.get_by_role("button", name="Send").click()
+        expect(tab.get_by_role("alert")).to_have_text(re.compile("^messages: .* no text"))
 
     assert last_result(page.model.requests[2]) == "Refunded order 1001 to ann."
     assert ag_ui.stdout == "Refunded order 1001 to ann.\n", ag_ui.stderr

@@ -39,8 +39,11 @@ def test_providers(read):
     page = read("operate/providers", as_asked, EU_KEY=PROVIDER_KEY, US_KEY=PROVIDER_KEY)
     page.env |= dict.fromkeys(("EU_URL", "US_URL"), f"{page.model.url}/v1/chat/completions")
 
-    assert page.follow(until="company-chat").count("It works.") == 5
+    assert page.follow(until="LOCAL_LLM").count("It works.") == 5
     assert len(page.model.requests) == 5
+    page.instead["http://127.0.0.1:8000"] = page.model.url
+    page.env["LOCAL_LLM_API_KEY"] = PROVIDER_KEY
+    assert "local/my-model, plain: It works." in page.follow(until="company-chat")
     page.follow(until="curl")
     assert json.loads(page.next())["choices"][0]["message"]["content"] == "HELLO"
     page.cortex.openai.chat.completions.create(model="company-chat", messages=HELLO)
@@ -69,10 +72,10 @@ def test_keys(read):
     key, key_id = KEY.search(page.follow(until="OpenAI")).groups()
     page.instead |= {"cx-...": key, "KEY_ID": key_id}
     assert page.next() == "Hello.\n"
-    acme = page.cortex.openai.with_options(api_key=key)
+    limited = page.cortex.openai.with_options(api_key=key)
     with pytest.raises(openai.PermissionDeniedError):
-        acme.embeddings.create(model="text-embedding-3-small", input="Hello.")
-    eventually(lambda: page.cortex.http.get("/v1/usage?tenant=acme").json()["data"])
+        limited.embeddings.create(model="text-embedding-3-small", input="Hello.")
+    eventually(lambda: page.cortex.http.get("/v1/usage").json()["data"])
     page.follow(until="cortex usage")
     usage = page.next()
     assert is_shown(page, usage)
@@ -84,7 +87,7 @@ def test_keys(read):
     config = load_config(page.folder / "cortex.yaml", environ=page.env)
     assert config.prices["gpt-5.4-mini"].output == 3
     page.follow()
-    keys = page.cortex.http.get("/v1/keys?tenant=acme").json()["data"]
+    keys = page.cortex.http.get("/v1/keys").json()["data"]
     [successor] = [each for each in keys if not each["revoked_at"]]
     assert successor["id"] != key_id
     assert (successor["requests_per_minute"], successor["budget"]["monthly"]) == (600, 50)

@@ -27,6 +27,7 @@ class AiSdkPage {
 
   send = (text, files) => this.chat.sendMessage({ text, files });
   rejoin = () => this.chat.resumeStream();
+  catchUp = this.rejoin;
   retry = () => this.chat.sendMessage();
   stop = () => this.chat.stop();
   regenerate = () => this.chat.regenerate();
@@ -53,6 +54,7 @@ class AiSdkPage {
     const parts = replies.flatMap((message) => message.parts);
     const texts = (type) => parts.filter((part) => part.type === type).map((part) => part.text);
     const calls = parts.filter(isToolUIPart);
+    const asked = calls.filter((p) => p.state === "approval-requested").map((p) => p.approval.id);
     return {
       messages,
       error: error?.message,
@@ -64,7 +66,8 @@ class AiSdkPage {
         name: getToolName(part),
         result: part.state === "output-denied" ? "denied" : (part.output ?? part.errorText ?? null),
       })),
-      approvals: calls.filter((p) => p.state === "approval-requested").map((p) => p.approval.id),
+      approvals: asked,
+      runs: Object.fromEntries(asked.map((id) => [id, replies.at(-1).id])),
       sources: parts.filter((part) => part.type.startsWith("source-")).map((part) => part.title),
       files: parts.filter((part) => part.type === "file").map((part) => part.url),
     };
@@ -104,6 +107,10 @@ class AgUiPage {
     });
     const content = files.length ? [{ type: "text", text }, ...attached] : text;
     this.agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
+    return this.catchUp();
+  }
+
+  catchUp() {
     const open = this.agent.pendingInterrupts;
     return this.run({ resume: open.map(({ id }) => ({ interruptId: id, status: "cancelled" })) });
   }
@@ -161,6 +168,7 @@ class AgUiPage {
         return { id, name, result };
       }),
       approvals: pendingInterrupts.filter((each) => each.reason === "tool_call").map(({ id }) => id),
+      runs: Object.fromEntries(pendingInterrupts.map(({ id, metadata }) => [id, metadata.run])),
       sources: messages.flatMap((m) => m.metadata?.citations ?? []).map((source) => source.title),
       files: this.files,
     };

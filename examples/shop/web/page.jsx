@@ -5,7 +5,10 @@ import {
   isToolUIPart,
   lastAssistantMessageIsCompleteWithApprovalResponses,
 } from "ai";
+import { useEffect } from "react";
 import { createRoot } from "react-dom/client";
+
+const POLL_MS = 3000;
 
 async function session() {
   const response = await fetch("/session");
@@ -25,12 +28,41 @@ async function openChat() {
   return { id: chatId, messages: data, transport: new DefaultChatTransport({ api, headers }) };
 }
 
+// Staff, or another tab, may answer an approval. The page then fetches the rest of the reply.
+function useOthersAnswers(reply, isBusy, resumeStream) {
+  useEffect(() => {
+    const asked = approvalsIn(reply);
+    if (isBusy || !asked.length) return;
+    let isCurrent = true;
+    const timer = setInterval(async () => {
+      const url = new URL(`/v1/runs/${reply.id}`, (await session()).api);
+      const response = await fetch(url, { headers: await headers() });
+      if (!response.ok) return;
+      const waiting = (await response.json()).pending.map(({ id }) => id);
+      if (isCurrent && asked.some(({ id }) => !waiting.includes(id))) resumeStream();
+    }, POLL_MS);
+    return () => {
+      isCurrent = false;
+      clearInterval(timer);
+    };
+  }, [reply, isBusy, resumeStream]);
+}
+
+function approvalsIn(reply) {
+  const parts = reply?.parts ?? [];
+  return parts.filter((part) => part.state === "approval-requested").map((part) => part.approval);
+}
+
 function HelpDesk({ chat }) {
-  const { messages, sendMessage, addToolApprovalResponse, status, error } = useChat({
+  const { messages, sendMessage, addToolApprovalResponse, resumeStream, status, error } = useChat({
     ...chat,
     resume: true,
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
   });
+  const reply = messages.findLast(({ role }) => role === "assistant");
+  const isBusy = status === "submitted" || status === "streaming";
+  const waitsForStaff = approvalsIn(reply).some(({ descriptor }) => descriptor.operator_only);
+  useOthersAnswers(reply, isBusy, resumeStream);
 
   return (
     <>
@@ -42,10 +74,10 @@ function HelpDesk({ chat }) {
           ))}
         </article>
       ))}
-      {error && <p role="alert">{error.message}</p>}
+      {error && <p role="alert">{inWords(error)}</p>}
       <form action={(form) => void sendMessage({ text: form.get("text") })}>
         <input name="text" aria-label="Message" placeholder="Order 1004 came broken." required />
-        <button disabled={status === "submitted" || status === "streaming"}>Send</button>
+        <button disabled={isBusy || waitsForStaff}>Send</button>
       </form>
     </>
   );
@@ -66,7 +98,7 @@ function Part({ role, part, answer }) {
     return <p className="tool">{`${getToolName(part)}: ${STATES[part.state] ?? "at work"}`}</p>;
   }
   const { id, descriptor } = part.approval;
-  if (descriptor.operator_only) return <p>Our staff must approve this refund. Come back later.</p>;
+  if (descriptor.operator_only) return <p>Our staff must approve this refund.</p>;
   return (
     <fieldset>
       <legend>{`Refund ${(part.input.cents / 100).toFixed(2)} for order ${part.input.order_id}?`}</legend>
@@ -87,8 +119,17 @@ function replyIn(text) {
   }
 }
 
+// The message of a refused request is its whole body.
+function inWords(error) {
+  try {
+    return JSON.parse(error.message).error.message;
+  } catch {
+    return error.message;
+  }
+}
+
 const root = createRoot(document.querySelector("main"));
 openChat().then(
   (chat) => root.render(<HelpDesk chat={chat} />),
-  (error) => root.render(<p role="alert">{error.message}</p>),
+  (error) => root.render(<p role="alert">{inWords(error)}</p>),
 );

@@ -1,10 +1,11 @@
 // The shop's own back end. It serves the page, and gives it a token, so the key stays here.
+// If Cortex needs a key, set SHOP_CORTEX_KEY to one from `cortex keys create`.
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
 
-const { CORTEX_URL = "http://localhost:4000", CORTEX_API_KEY = "", PORT = 3000 } = process.env;
+const { CORTEX_URL = "http://localhost:4000", SHOP_CORTEX_KEY = "", PORT = 3000 } = process.env;
 const here = (name) => fileURLToPath(new URL(name, import.meta.url));
 const options = { bundle: true, minify: true, write: false, format: "esm", jsx: "automatic" };
 const [script] = buildSync({ entryPoints: [here("page.jsx")], ...options }).outputFiles;
@@ -12,7 +13,7 @@ const [script] = buildSync({ entryPoints: [here("page.jsx")], ...options }).outp
 async function session() {
   const response = await fetch(`${CORTEX_URL}/v1/tokens`, {
     method: "POST",
-    headers: { authorization: `Bearer ${CORTEX_API_KEY}` },
+    headers: { authorization: `Bearer ${SHOP_CORTEX_KEY}` },
     // A real shop names the customer who has signed in.
     body: JSON.stringify({ user: "ann", entities: ["support"] }),
   });

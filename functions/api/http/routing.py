@@ -23,7 +23,7 @@ from functions.api.http.indexed_request import IndexedRequest
 from functions.api.http.logged import begin_logging
 from functions.api.http.named_user import FIELDS as USER_FIELDS
 from functions.api.http.policy import USUAL, Policy
-from shared.core.errors import CortexError, InvalidRequest
+from shared.core.errors import MISSING_IN_TENANT, CortexError, InvalidRequest, searched
 from shared.core.offload import is_large
 from shared.core.validation import did_you_mean, failing_fast, invalid_request
 from shared.llm.conversation import Json
@@ -87,7 +87,12 @@ class GuardedRoute(APIRoute):
                     await call.find_user_in_body()
             if request.scope["query_string"] and not self.policy.allows_any_query:
                 check_query(request, *_query_names(self.dependant))
-            response = await handle(call)
+            try:
+                response = await handle(call)
+            except CortexError as error:
+                if error.code in MISSING_IN_TENANT and not self.policy.is_public:
+                    error.add_sentence(searched(call.principal.tenant))
+                raise
             call.add_reply_headers(response)
             return with_cookies(response, request, call.services.config)
 

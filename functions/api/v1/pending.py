@@ -31,6 +31,8 @@ class PendingList(ListShape):
     data: list[ListedPending]
     total: int
     """How many wait, whatever the `limit`."""
+    tenant: str
+    """The caller's. No key lists another tenant's."""
 
 
 @router.get("/v1/pending", response_model=PendingList)
@@ -47,4 +49,5 @@ async def list_pending(
     with the child in `via`. An approver's key gets only approvals.
     """
     found = await awaiting_people(call.services.runs, call.principal, entity or None, kind)
-    return JsonResponse({"object": "list", "data": found[:limit], "total": len(found)})
+    about = {"total": len(found), "tenant": call.principal.tenant}
+    return JsonResponse({"object": "list", "data": found[:limit], **about})

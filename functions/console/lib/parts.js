@@ -27,6 +27,9 @@ export function empty(iconName, title, hint, ...actions) {
   return h(".state", icon(iconName), words, actions.length > 0 && h(".row", actions));
 }
 
+/** For an empty page, since what its reader is after may be in another tenant. */
+export const onlyTenant = (me) => `You see only the tenant “${me.tenant}”.`;
+
 export function loading(label = "Loading…") {
   return h(".state.loading", { role: "status" }, h("span.spinner"), h("p.muted", label));
 }

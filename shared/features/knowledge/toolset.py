@@ -105,7 +105,10 @@ class KnowledgeTools(Toolset):
         for named in wanted:
             base = await self._base(caller, named.base)
             if not base:
-                troubles.append(f"The knowledge base '{named.base}' does not exist.")
+                troubles.append(
+                    f"The knowledge base '{named.base}' does not exist "
+                    f"in the tenant '{caller.tenant}'."
+                )
             elif base.has_expired:
                 troubles.append(f"The knowledge base '{named.base}' has expired.")
             else:

@@ -21,7 +21,7 @@ logger = logging.getLogger("cortex.models")
 WORKER = Path(__file__).with_name("local_worker.py")
 NOT_INSTALLED = (
     "The local model needs the local extra: pip install 'cortex-control-plane[local]'. "
-    "Or set OPENAI_API_KEY, or add `models` to cortex.yaml."
+    "Or set OPENAI_API_KEY, or name another model with DEFAULT_MODEL_NAME=PROVIDER/MODEL."
 )
 
 

@@ -222,12 +222,33 @@ def test_a_new_message_gives_up_an_approval_but_not_an_operators(open_page, prov
     refused = page.do("approve", shown.approvals[-1:], True)
     other_tab = open_page(chat=page.chat)
     assert ("Only an operator" in refused.error, calls_in(shop.ledger, key)) == (True, [])
-    assert "thread_busy" in other_tab.do("send", "Hello?").error
+    busy = other_tab.do("send", "Hello?").error
+    assert ("thread_busy" in busy, "is waiting for approval by staff" in busy) == (True, True)
     run = thread_of(cortex, page)["latest_run"]
     cortex.answer(run, *cortex.waiting(run), approved=True)
 
     assert open_page(chat=page.chat).do("rejoin").texts == ["Labelled."]
     assert calls_in(shop.ledger, key) == [f"label {key}"]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_page_learns_what_someone_else_decided(open_page, provider, shop, cortex, approved):
+    key = uuid4().hex
+    script = provider.script(Say(calls=[("shop__label", {"key": key})]), "Decided.")
+    page = open_page()
+    [(approval, run)] = page.do("send", script.prompt).runs.items()
+
+    def pending():
+        view = cortex.http.get(f"/v1/runs/{run}", headers=page.headers).json()
+        return [each["id"] for each in view["pending"]]
+
+    assert pending() == [approval]
+    cortex.answer(run, *cortex.waiting(run), approved=approved)
+    assert pending() == []
+
+    shown = page.do("catchUp")
+    assert (shown.texts, shown.approvals, shown.error) == (["Decided."], [], None)
+    assert calls_in(shop.ledger, key) == ([f"label {key}"] if approved else [])
 
 
 def test_a_new_message_after_stop_cancels_the_answer(open_page, provider):

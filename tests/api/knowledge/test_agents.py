@@ -94,7 +94,7 @@ def test_a_name_that_the_tenant_has_no_base_for_means_each_users_own(cortex, cli
 
     assert titles(ask("diarist", "rain", {"x-cortex-user": "ann"})[1]) == ["monday.md"]
     run, result, _ = ask("diarist", "rain", {"x-cortex-user": "bob"})
-    assert run["warnings"] == ["The knowledge base 'diary' does not exist."]
+    assert run["warnings"] == ["The knowledge base 'diary' does not exist in the tenant 'default'."]
     assert run["warnings"][0] in result
 
 

@@ -160,6 +160,29 @@ def test_memory_and_threads_are_shared_only_through_one_store():
     assert "sencha" not in sent("ann", thread="t")
 
 
+def test_a_store_has_the_knowledge_that_it_is_given(tmp_path):
+    (tmp_path / "returns.md").write_text("Broken goods are refunded.")
+    agent, knowledge = Agent("a", knowledge=["help"]), {"help": tmp_path}
+
+    def search(store, **options):
+        model = ScriptedModel([ToolCall("SearchKnowledge", query="broken"), "Done."])
+        run = agent.run_sync("Go.", model=model, store=store, **options)
+        assert (run.output, run.warnings) == ("Done.", [])
+        return model.requests[-1].tool_results[0]
+
+    store = InMemoryStore(knowledge=knowledge)
+    for tenant in ("default", "default", "town"):
+        assert search(store, tenant=tenant).count("Broken goods are refunded.") == 1
+    crashing = next(at_every_step(knowledge=knowledge))
+    assert ("Broken goods" in search(crashing), crashing.was_killed) == (True, True)
+
+    with pytest.raises(CortexError, match="nowhere: is no file"):
+        search(InMemoryStore(knowledge={"help": "nowhere"}))
+    (tmp_path / "scan.pdf").write_bytes(b"\0\1")
+    with pytest.raises(CortexError, match=r"(?s)'help' could not be filled.*scan\.pdf"):
+        search(InMemoryStore(knowledge=knowledge))
+
+
 def test_a_script_that_runs_out_fails_the_test():
     with pytest.raises(ScriptEnded, match=r"1 answers.*held"):
         shop()[0].run_sync("Go.", model=ScriptedModel([ToolCall("hold")]))

@@ -73,5 +73,6 @@ def test_a_user_answers_a_question_on_a_phone(cortex, provider, visit):
     page.get_by_role("button", name="Answer").press("Enter")
 
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    expect(page.get_by_text("You see only the tenant “default”.")).to_be_visible()
     cortex.finished(run)
     assert script.results == ["close it 12 False"]

@@ -8,12 +8,13 @@ import pytest
 
 from cortex import load_config
 from cortex.cli.wizard import PROVIDERS
+from cortex.host.report import missing_default
 from shared.config.catalog import catalog, end_of, today
 from shared.config.memory import USUAL_EMBEDDERS
 from shared.config.profiles import known_profiles
 from shared.features.media.choice import usual_model
 from shared.features.media.pathways import FAMILIES
-from tests.support.cortex import cortex_command, model
+from tests.support.cortex import cortex_command, model, serve
 from tests.support.loopback import serving
 from tests.support.processes import ROOT
 from tests.support.provider import PROVIDER_KEY, Provider, Say, Script
@@ -138,6 +139,28 @@ def test_doctor_live_makes_one_call_of_each_kind_to_each_provider(obliging, tmp_
     assert (status, len(obliging.paths), said.count("It works.")) == (0, 18, 18), said
     assert re.search(r"The 18 calls cost \$0\.00\d*[1-9]", said)
     assert "azure was not called" in said
+
+
+@pytest.mark.parametrize("vendor", [name for name in catalog() if "models" not in catalog()[name]])
+def test_a_provider_with_no_default_model_has_a_step_left(vendor):
+    assert f"DEFAULT_MODEL_NAME={vendor}/MODEL" in missing_default(with_vendors(vendor))
+    assert missing_default(with_vendors(vendor, "openai")) is None
+    for name in (f"{vendor}/mine", "cortex-local"):
+        assert missing_default(with_vendors(vendor, default_model_name=name)) is None
+
+
+def test_doctor_and_start_up_say_first_that_a_model_must_be_named(obliging, tmp_path):
+    config = {"providers": {"local": {"base_url": obliging.url}}}
+    step = "Set DEFAULT_MODEL_NAME=local/MODEL"
+
+    status, said = doctor(tmp_path, config, "--live")
+    with serve(tmp_path, config) as cortex:
+        started = cortex.process.wait_for("Pathways").output
+
+    assert status == 1
+    assert re.search(f"Checks (PROBLEM|warning) {step}", said)
+    assert re.search(f"listening on .*\n +To do +{step}", started)
+    assert not re.search("local extra|no provider to call", said + started)
 
 
 def test_doctor_live_says_what_failed_at_which_endpoint(obliging, provider, tmp_path):

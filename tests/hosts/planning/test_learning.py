@@ -272,4 +272,4 @@ async def test_history_can_be_sealed_unsearchable_and_brief(agent, file, tmp_pat
     assert (tmp_path / "kept" / "encryption.key").exists()
     assert "switched off" in await command("sessions", "list", "--search", "owls")
     await asyncio.sleep(1.5)
-    assert await command("sessions", "list", "--user", "ann") == "There are none.\n"
+    assert (await command("sessions", "list", "--user", "ann")).startswith("There are none.")

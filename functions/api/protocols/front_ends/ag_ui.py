@@ -187,7 +187,7 @@ def _decision(payload: Any, number: int) -> PageDecision:
 
 
 def _interrupt(log: RunLog, asked: Asked) -> core.Interrupt:
-    view = pending_view(asked)
+    view: Json = pending_view(asked) | {"run": log.ref.id}
     interrupt = core.Interrupt(
         id=asked.id, reason="tool_call", tool_call_id=call_id_of(log, asked), metadata=view
     )

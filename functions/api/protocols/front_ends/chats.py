@@ -176,7 +176,7 @@ async def _answer(call: Call, request: PageRequest, log: RunLog) -> None:
 async def _make_way(call: Call, request: PageRequest, log: RunLog) -> None:
     """A user who writes again has moved on, so the earlier run is cancelled if that loses nothing.
 
-    Otherwise it goes on, and the thread refuses the new run as busy.
+    Otherwise it goes on, and the message is refused in words that a page can show its user.
     """
     state = log.state
     if state.ended or not log.task_as(AgentTask).message_id:
@@ -189,8 +189,16 @@ async def _make_way(call: Call, request: PageRequest, log: RunLog) -> None:
     if steps:
         await _answer(call, request, log)
         await log.wait_until(has_acted_on_answers)
-    if not (state.is_writing or any(asked.for_operator for asked in state.pending.values())):
-        await call.services.runs.cancel(log)
+    if any(asked.for_operator for asked in state.pending.values()):
+        raise _busy("is waiting for approval by staff")
+    if state.is_writing:
+        raise _busy("is still being carried out")
+    await call.services.runs.cancel(log)
+
+
+def _busy(why: str) -> Conflict:
+    message = f"Your last request {why}. Send this message again when it has been answered."
+    return Conflict(message, field="thread", code="thread_busy")
 
 
 def _options(call: Call, request: PageRequest) -> RunOptions:

@@ -3,7 +3,16 @@
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { tabs } from "../../lib/figures.js";
-import { action, backLink, confirm, empty, load, notice, toast } from "../../lib/parts.js";
+import {
+  action,
+  backLink,
+  confirm,
+  empty,
+  load,
+  notice,
+  onlyTenant,
+  toast,
+} from "../../lib/parts.js";
 import { Editor } from "./editor.js";
 import { readOnly } from "./read-only.js";
 import { BLANK, NEW, addressOf, canCopy, copyOf, pathOf, titleOf } from "./settings.js";
@@ -21,7 +30,7 @@ export function agentPage(main, id, tab, context) {
 
   return load(main, async () => {
     const agent = await find(id, signal);
-    if (!agent) return noSuchAgent();
+    if (!agent) return noSuchAgent(me);
     const address = addressOf(agent.id);
     const title = h("h1");
     const idShown = h("code.muted", agent.id);
@@ -58,7 +67,7 @@ export function newAgentPage(main, context) {
   return load(main, async () => {
     const source = query.get("copy");
     const original = source && (await find(source, signal));
-    if (source && !original) return noSuchAgent();
+    if (source && !original) return noSuchAgent(me);
     if (original && !canCopy(original, me)) {
       const back = h("a.button", { href: addressOf(source) }, "Back to the agent");
       return empty("agents", "This agent cannot be copied", "Its code is on the server.", back);
@@ -82,9 +91,10 @@ function find(id, signal) {
   });
 }
 
-function noSuchAgent() {
+function noSuchAgent(me) {
   const back = h("a.button", { href: "#/agents" }, "All agents");
-  return empty("search", "There is no such agent", "It may have been deleted.", back);
+  const hint = `It may have been deleted. ${onlyTenant(me)}`;
+  return empty("search", "There is no such agent", hint, back);
 }
 
 function heading(title, about, buttons) {

@@ -3,7 +3,7 @@
 import { api, sleep } from "../../lib/api.js";
 import { h, styles } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
-import { empty, load, notice, page } from "../../lib/parts.js";
+import { empty, load, notice, onlyTenant, page } from "../../lib/parts.js";
 import { WaitingItem } from "./item.js";
 
 await styles(import.meta.resolve("./approvals.css"));
@@ -18,7 +18,7 @@ export async function render(main, { query, signal, me, showWaiting }) {
   const answeredHere = new Set(); // A list that was read before the answer still has them.
   let limit = Math.max(AT_ONCE, Math.trunc(query.get("limit")) || 0);
   const list = h("ol.waiting-list", { "aria-label": "Waiting" });
-  const nothing = empty("check", "Nothing is waiting", NOTHING);
+  const nothing = empty("check", "Nothing is waiting", `${NOTHING} ${onlyTenant(me)}`);
   const stale = notice("warn", "This could not be refreshed, so it may be old. Trying again…");
   const more = h("button.button", { onclick: showMore });
   const body = h(".stack");

@@ -15,6 +15,7 @@ import {
   empty,
   loading,
   notice,
+  onlyTenant,
   table,
   time,
 } from "../../lib/parts.js";
@@ -40,7 +41,7 @@ export async function reportPage(main, id, visit) {
   } catch (error) {
     if (error.status !== 404) throw error;
     const back = h("a.button", { href: "#/evaluations" }, "See all evaluations");
-    const hint = "It may have been deleted.";
+    const hint = `It may have been deleted. ${onlyTenant(me)}`;
     return fill(main, empty("search", "There is no such evaluation", hint, back));
   }
   const report = h(".stack.roomy");

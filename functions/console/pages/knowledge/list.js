@@ -5,7 +5,7 @@ import { h } from "../../lib/dom.js";
 import { formDialog, textField } from "../../lib/form.js";
 import { bytes, count } from "../../lib/format.js";
 import { Listing } from "../../lib/listing.js";
-import { badge, empty, page, time } from "../../lib/parts.js";
+import { badge, empty, onlyTenant, page, time } from "../../lib/parts.js";
 
 const ABOUT = "The documents that agents answer from.";
 const HINT = "Make one here, or run: cortex knowledge add help ./articles";
@@ -26,7 +26,7 @@ export const nameField = (name) =>
   textField("Name", name, { required: true, maxlength: 256, hint: NAME_HINT });
 
 export function listPage(main, { query, signal, me }) {
-  const nothing = () => empty("knowledge", "No knowledge bases yet", HINT);
+  const nothing = () => empty("knowledge", "No knowledge bases yet", `${onlyTenant(me)} ${HINT}`);
   const source = { path: "/v1/vector_stores", query, signal, me };
   const list = new Listing({ label: "Knowledge bases", columns: COLUMNS, nothing, ...source });
   const add = h("button.button.primary", { onclick: askForName }, "New knowledge base");

@@ -1,7 +1,7 @@
 // `#/runs`, `#/runs/<id>/<tab>` and `#/runs/<id>/compare/<other id>`.
 
 import { fill, h, styles } from "../../lib/dom.js";
-import { empty, loading } from "../../lib/parts.js";
+import { empty, loading, onlyTenant } from "../../lib/parts.js";
 import { comparisonPage } from "./comparison.js";
 import { listPage } from "./list.js";
 import { promptsPage } from "./prompts.js";
@@ -21,6 +21,7 @@ export async function render(main, visit) {
   } catch (error) {
     if (error.code !== "run_not_found") throw error;
     const back = h("a.button", { href: "#/runs" }, "See all runs");
-    fill(main, empty("search", "There is no such run", "It may have been deleted.", back));
+    const hint = `It may have been deleted. ${onlyTenant(visit.me)}`;
+    fill(main, empty("search", "There is no such run", hint, back));
   }
 }

@@ -3,7 +3,7 @@
 import { h } from "../../lib/dom.js";
 import { costText, count, duration } from "../../lib/format.js";
 import { lastAddress, LEAST_COSTS, Listing } from "../../lib/listing.js";
-import { badge, empty, page, time, toast } from "../../lib/parts.js";
+import { badge, empty, onlyTenant, page, time, toast } from "../../lib/parts.js";
 
 const STATUSES = {
   "": "Any status",
@@ -102,10 +102,10 @@ function metadataField(list) {
   return field;
 }
 
-function noRuns({ role }) {
-  if (role === "approver")
-    return empty("runs", "No runs yet", "Each request to an agent is a run.");
-  const hint = "Each request to an agent is a run. Send one, and watch it here.";
+function noRuns(me) {
+  const about = `${onlyTenant(me)} Each request to an agent is a run.`;
+  if (me.role === "approver") return empty("runs", "No runs yet", about);
+  const hint = `${about} Send one, and watch it here.`;
   return empty("runs", "No runs yet", hint, h("a.button", { href: "#/chat" }, "Go to Chat"));
 }
 
