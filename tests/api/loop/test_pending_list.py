@@ -70,7 +70,8 @@ def test_each_key_gets_what_it_may_see_and_spends_none_of_its_rate(cortex, provi
         ]
 
     assert [seen_by(own) for _ in range(3)] == [[anns]] * 3
-    assert listed(cortex, own, limit=0) == {"object": "list", "data": [], "total": 1}
+    counted = {"object": "list", "data": [], "total": 1, "tenant": "default"}
+    assert listed(cortex, own, limit=0) == counted
     assert seen_by(cortex.key(role="approver")) == [anns, bobs]
     assert seen_by(cortex.key(role="approver", tenant="other")) == []
     assert seen_by(cortex.key(models=["cortex-agent/lead"])) == []
