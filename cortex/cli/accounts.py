@@ -1,7 +1,6 @@
 """`cortex keys`, `budgets` and `usage`. They open the store, so no server need be running."""
 
 import json
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -88,11 +87,11 @@ async def create(
         if amounts := _fields(daily=daily, monthly=monthly):
             fields["budget"] = await _budget_of(accounts, replaces) | amounts
         key = await accounts.keys.create(OPERATOR, fields)
-        _mention_free_model(accounts.config, daily, monthly)
     if as_json:
         print(json.dumps(key))
     else:
         print(f"{key['key']}\nIts id is {key['id']}. Copy the key now: only its hash is kept.")
+        _mention_free_model(accounts.config, daily, monthly)
 
 
 @keys.command("list")
@@ -135,6 +134,7 @@ async def edit(
         if amounts := _fields(daily=daily, monthly=monthly):
             fields["budget"] = await _budget_of(accounts, key_id) | amounts
         show([await accounts.keys.edit(OPERATOR, key_id, fields)], as_json, KEY_COLUMNS)
+    if not as_json:
         _mention_free_model(accounts.config, daily, monthly)
 
 
@@ -204,9 +204,8 @@ def _mention_free_model(config: Config, daily: str | None, monthly: str | None) 
     sets_a_budget = {daily, monthly} - {None, "none"}
     if sets_a_budget and is_free(config, config.default_model):
         print(
-            f"The default model, {config.default_model}, counts as free, so its calls use none "
-            "of this budget. To count them, give it a price under `prices` in the config.",
-            file=sys.stderr,
+            f"The default model here, {config.default_model}, counts as free, so its calls use "
+            "none of this budget. To count them, give it a price under `prices` in the config."
         )
 
 
