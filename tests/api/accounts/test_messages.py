@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from cortex.cli.main import app
 from tests.support.cortex import model
 from tests.support.processes import clean_environment
+from tests.support.provider import PROVIDER_KEY
 
 LOCAL = {"providers": {"local": {"base_url": "http://127.0.0.1:1"}}}
 RUN = "run_" + "0" * 32
@@ -16,7 +17,9 @@ RUN = "run_" + "0" * 32
 
 @pytest.fixture(scope="module")
 def cortex(start_cortex, tmp_path_factory, provider):
-    config = {"models": {"m": model(provider)}}
+    local = {"base_url": f"{provider.url}/v1", "api_key": PROVIDER_KEY}
+    config = {"models": {"m": model(provider)}, "providers": {"local": local}}
+    config["prices"] = {"local/priced": {"input": 1000, "output": 0}}
     with start_cortex(tmp_path_factory.mktemp("messages"), config) as cortex:
         yield cortex
 
@@ -62,6 +65,21 @@ def test_an_empty_list_of_approvals_names_the_tenant(cortex, command):
     said = command(f"approvals list --url {cortex.url}", CORTEX_API_KEY=key)
 
     assert said.startswith("Nothing waits for approval in the tenant 'town'.")
+
+
+def test_a_local_model_uses_a_budget_only_if_it_has_a_price(cortex, provider):
+    key = cortex.key(budget={"daily": 0.000001})
+
+    def statuses(name):
+        messages = [{"role": "user", "content": provider.script("Hello.").prompt}]
+        body = {"model": name, "messages": messages}
+        replies = [
+            cortex.http.post("/v1/chat/completions", json=body, headers=key) for _ in range(2)
+        ]
+        return [reply.status_code for reply in replies]
+
+    assert statuses("local/rules") == [200, 200]
+    assert statuses("local/priced")[-1] == 429
 
 
 def test_setting_a_budget_says_if_the_default_model_is_free(command):
