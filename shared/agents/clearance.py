@@ -16,7 +16,7 @@ from shared.agents.terms import change_in, terms_of
 from shared.agents.tool_errors import interrupts_step, output_for
 from shared.config.tools import strictest
 from shared.core.errors import Forbidden
-from shared.core.json_text import has_too_long_number
+from shared.core.json_text import has_too_long_number, valid_json
 from shared.core.redaction import masked
 from shared.core.validation import did_you_mean
 from shared.llm.conversation import Json, ToolCall
@@ -36,6 +36,10 @@ MOST_CLIENT_SECONDS = 900
 this.
 """
 DENIED = "The call was denied, and was not made."
+UNCHECKED = (
+    "The tool was not called: the same call may already have taken effect. Find out with another "
+    "call, or tell the user."
+)
 CALLER_SECONDS = 3600
 """Limit: Seconds that a run waits for the results of an OpenAI or Anthropic client's own tools. It
 then completes. Later results begin a new run, or get 409 `run_ended` on a thread or after a write.
@@ -213,6 +217,8 @@ async def problem_with(call: PlannedCall) -> str | None:
         if interrupts_step(error):
             raise
         return f"The tool was not called: {output_for(error, call.name).text.removesuffix('.')}."
+    if call.tool.effect == "write" and _repeats_unchecked(call):
+        return UNCHECKED
     this_round = calls_of(call.log, call.round)
     spent = call.log.state.points - sum(result.points for _, result in this_round if result)
     spent += sum(
@@ -223,6 +229,24 @@ async def problem_with(call: PlannedCall) -> str | None:
     if spent >= call.entity.settings.points:
         return "The tool was not called: the run's tool budget is spent. Answer with what you have."
     return None
+
+
+def _repeats_unchecked(call: PlannedCall) -> bool:
+    """Whether this call's outcome was unknown before, and the model has made no other since."""
+    for round_number in range(call.round - 1, 0, -1):
+        calls = calls_of(call.log, round_number)
+        same = [result for made, result in calls if _is_same(made, call.made)]
+        if any(result and result.outcome == "unknown" for result in same):
+            return True
+        if len(same) < len(calls):
+            return False
+    return False
+
+
+def _is_same(one: ToolCall, other: ToolCall) -> bool:
+    if one.name.lower() != other.name.lower():
+        return False
+    return valid_json(one.arguments) == valid_json(other.arguments)
 
 
 def _question(call: PlannedCall) -> Asked | None:

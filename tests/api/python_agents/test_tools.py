@@ -380,6 +380,28 @@ def test_a_tool_whose_own_task_is_cancelled_has_crashed_and_the_run_goes_on():
     assert result.startswith("Outcome unknown: The tool 'fetch' crashed")
 
 
+def test_a_write_whose_outcome_is_unknown_is_repeated_only_after_another_call():
+    paid = []
+
+    def pay(cents: int, to: str) -> str:
+        paid.append(cents)
+        if len(paid) == 1:
+            raise TimeoutError
+        return "Paid."
+
+    def payments() -> str:
+        return "None."
+
+    first, again = ToolCall("pay", cents=5, to="ann"), ToolCall("pay", to="ann", cents=5)
+    model = ScriptedModel([first, again, again, ToolCall("payments"), again, again, "Done."])
+    Agent("a", tools=[pay, payments]).run_sync("Pay.", model=model)
+    unknown, *refused, _, checked, on_purpose = model.requests[-1].tool_results
+
+    assert unknown.startswith("Outcome unknown")
+    assert ["may already have taken effect" in result for result in refused] == [True, True]
+    assert (checked, on_purpose, paid) == ("Paid.", "Paid.", [5, 5, 5])
+
+
 def test_a_function_keeps_its_rule_though_it_was_listed_before_it_was_declared():
     def pay():
         return "paid"
