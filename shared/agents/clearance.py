@@ -217,14 +217,19 @@ async def problem_with(call: PlannedCall) -> str | None:
         if interrupts_step(error):
             raise
         return f"The tool was not called: {output_for(error, call.name).text.removesuffix('.')}."
-    if call.tool.effect == "write" and _repeats_unchecked(call):
+    return _why_not_now(call, call.tool)
+
+
+def _why_not_now(call: PlannedCall, tool: Tool) -> str | None:
+    """What the run's earlier calls have ruled out."""
+    if tool.effect == "write" and _repeats_unchecked(call):
         return UNCHECKED
     this_round = calls_of(call.log, call.round)
     spent = call.log.state.points - sum(result.points for _, result in this_round if result)
     spent += sum(
-        tool.cost
+        earlier.cost
         for made, _ in this_round[: call.index]
-        if (tool := call.selection.find(made.name))
+        if (earlier := call.selection.find(made.name))
     )
     if spent >= call.entity.settings.points:
         return "The tool was not called: the run's tool budget is spent. Answer with what you have."

@@ -33,6 +33,7 @@ NEVER = """
 MARKERS = ("pyvenv.cfg", ".python_packages", "cortex.db", "serve.lock")
 # A tenant's export, a backup and a user's export are zip files that begin with one of these.
 FIRST_MEMBERS = (DOCUMENTS, DATABASE, ABOUT)
+MEMORY_EXPORT = b'"format":"memory export"'  # In its first line.
 # Where the checkout is also the project, these are not the user's.
 CORTEX_OWN = """
     /cortex /functions /orchestrators /shared /benchmarks /docs /examples /infra /tests /.*
@@ -74,10 +75,11 @@ def _is_stored_data(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as stream:
-        header = stream.read(30)
-        name_length = int.from_bytes(header[26:28], "little")
-        first_member = stream.read(name_length).decode(errors="replace")
-    return header.startswith(b"PK") and first_member in FIRST_MEMBERS
+        start = stream.read(100)
+    if not start.startswith(b"PK"):
+        return MEMORY_EXPORT in start
+    name_length = int.from_bytes(start[26:28], "little")
+    return start[30 : 30 + name_length].decode(errors="replace") in FIRST_MEMBERS
 
 
 def ignore_file(*files: Path) -> GitIgnoreSpec:

@@ -6,6 +6,8 @@ import pytest
 from pathspec import GitIgnoreSpec
 
 from cortex.cli.deploy.project import NEVER, listed
+from shared.features.memory.graph import Graph
+from shared.features.memory.transfer import exported
 from tests.hosts.deploy.conftest import OPENAI, deploy, write
 from tests.support.cortex import cortex_command
 
@@ -144,6 +146,7 @@ def test_what_the_commands_write_of_the_store_stays_here(tmp_path):
         assert done.returncode == 0, done.stderr
     with ZipFile(tmp_path / "own.zip", "w") as own:
         own.writestr("tests/user.json", "")
+    (tmp_path / "memory.jsonl").write_bytes(b"".join(exported(Graph())))
 
     assert len([*tmp_path.glob("*.zip")]) == 4
     assert [*map(str, listed(tmp_path, GitIgnoreSpec.from_lines(NEVER)))] == ["own.zip"]
