@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from hashlib import sha256
 from pathlib import Path
 
 from tests.support.emulators import npm_install
@@ -10,6 +11,8 @@ from tests.support.processes import ROOT
 
 VENDOR = ROOT / "functions" / "console" / "vendor"
 MANIFEST = VENDOR / "package.json"
+# What npm gave at the last refresh, so that the test of the files needs no network.
+RECORD = Path(__file__).with_suffix(".json")
 
 
 def published():
@@ -28,8 +31,15 @@ def kept():
     return {path.relative_to(VENDOR).as_posix(): path.read_bytes() for path in files}
 
 
+def record_of(files):
+    manifest = json.loads(MANIFEST.read_text())
+    digests = {name: sha256(content).hexdigest() for name, content in files.items()}
+    return {"versions": manifest["dependencies"], "sha256": digests}
+
+
 def refresh():
     files = published()
+    RECORD.write_text(json.dumps(record_of(files), indent=2) + "\n")
     for name in kept():
         (VENDOR / name).unlink()
     for name, content in files.items():

@@ -19,6 +19,10 @@ MEANINGS = {
     "**a *b*** ***c* d**": "<p><strong>a <em>b</em></strong> <strong><em>c</em> d</strong></p>",
     r"snake_case_name, 2 * 3 * 4, \*x\* **open": "<p>snake_case_name, 2 * 3 * 4, *x* **open</p>",
     "# One\nTwo\n---\na\nb &lt;&#33;\n\n***": "<h2>One</h2><h3>Two</h3><p>a<br>b &lt;!</p><hr>",
+    "__bold__, __two words__. foo*bar* *foo*bar _*a*_": (
+        "<p><strong>bold</strong>, <strong>two words</strong>. foo<em>bar</em> <em>foo</em>bar "
+        "<em><em>a</em></em></p>"
+    ),
     "> a\n> - b": "<blockquote><p>a</p><ul><li><p>b</p></li></ul></blockquote>",
     "3. a\n   - b\n\n4. c": (
         '<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol>'
@@ -50,6 +54,7 @@ KEPT = (
     *("2*3*4 and a*b*c", "x**2 + y**2", "(a+b)*(c+d)*e", "$5 and $10", "$5-$10, US$5 or 10$"),
     *("$HOME/$USER:${a}${b}", "Price ($) and tax ($)", "价格$5，折扣后3$", "from $5 to about 9$"),
     *('$(pwd)/$(date) "$@" "$#"', "$5 (was 6$)"),
+    *("__about__.py or a.__b__ or __c__()", "__snapshots__/a and b/__c__", "price*count*tax"),
     *("<b>a</b> List<T> <xs:element>", "[Note]: important", "main.py and README.md", "~5 to ~9"),
 )
 # What each text has, as `{selector: [the text of each match]}`.
@@ -60,6 +65,9 @@ PARTS = {
     },
     "So:\n$$\na\n- b\n=\nc\n$$\n- \\[\n  x\n  \\]\n\n$$y$$ and \\[z\\]\n\n```math\nw\n```": {
         "math[display=block]": ["a−b=c", "x", "y", "z", "w"]
+    },
+    "$$\na\n\n+ b\n$$\n\nSo $$\nc\n$$\n\nwords\n\n\\[\n\nd\n\n\\]\n\n$$\ne\n$$": {
+        "math": ["a+b", "c", "d", "e"]
     },
     r"$5 buys $x$ apples \[1\] `$y$`": {"math": ["x"], "p": ["$5 buys x apples [1] $y$"]},
     r"$\nosuch{a}$ $\href{https://a.example}{b}$ $\pmb{c}\ref{d}$": {
@@ -277,6 +285,7 @@ def test_text_that_is_made_to_nest_or_to_hang_stays_shallow_and_loses_nothing(dr
     )
     texts += [f"$${tex}$$ END" for tex in formulas]
     texts += [f"```cpp\n{'A' * 100_000} END", "a" * 199_000 + "\n\n" + "- a\n" * 500_000 + "END"]
+    texts += [piece * 20_000 + "END" for piece in ("$a$ ", "a@b.co ")]
     measures = """async (Markdown, texts) => {
       const depth = (node) => 1 + [...node.children].reduce((d, c) => Math.max(d, depth(c)), 0);
       const elements = texts.map((text) => new Markdown().finish(text).element);
@@ -285,8 +294,16 @@ def test_text_that_is_made_to_nest_or_to_hang_stays_shallow_and_loses_nothing(dr
         [depth(one), one.querySelectorAll("*").length, one.textContent.includes("END")]);
     }"""
 
-    depths, sizes, are_whole = zip(*drawn(measures, texts), strict=True)
+    streamed = """(Markdown, text) => {
+      const markdown = new Markdown();
+      for (const piece of [text, text, "END"]) markdown.append(piece);
+      return [markdown.element.querySelectorAll("li").length, markdown.element.textContent.length];
+    }"""
 
+    depths, sizes, are_whole = zip(*drawn(measures, texts), strict=True)
+    items, characters = drawn(streamed, "- a\n" * 10_000)
+
+    assert (items, characters) == (7499, 7499 + (20_000 - 7499) * len("- a\n"))
     assert (12 < max(depths) < 64, max(sizes) < 5000, all(are_whole)) == (True, True, True)
 
 

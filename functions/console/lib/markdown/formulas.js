@@ -12,6 +12,8 @@ const KINDS = [
   },
 ];
 const CLOSING = { $$: "$$", "\\[": "\\]" };
+const ONLY_OPENS = /^..\s*(?:$|\\begin)/;
+const FENCE = /^(?:```|~~~)/;
 
 export function formulas(parser) {
   parser.inline.ruler.before("escape", "formula", inline);
@@ -68,7 +70,14 @@ function block(state, first, end, isSilent) {
   const closing = CLOSING[opening];
   if (lineAt(first).includes(closing, 2)) return false;
 
-  const isInside = (n) => n < end && !state.isEmpty(n);
+  // A sentence may begin with `$$`, so a blank line ends that.
+  const mayHaveGaps = ONLY_OPENS.test(lineAt(first));
+  function isInside(n) {
+    if (n >= end || FENCE.test(lineAt(n))) return false;
+    if (state.isEmpty(n)) return mayHaveGaps;
+    const hasLeftItsList = state.isEmpty(n - 1) && state.sCount[n] < state.blkIndent;
+    return !hasLeftItsList;
+  }
   let last = first + 1;
   while (isInside(last) && !lineAt(last).includes(closing) && !lineAt(last).startsWith(opening)) {
     last++;
@@ -76,11 +85,19 @@ function block(state, first, end, isSilent) {
   const isClosed = isInside(last) && lineAt(last).trimEnd().endsWith(closing);
   const isArriving = state.env.isGrowing && last >= state.lineMax;
   if (!isClosed && !isArriving) return false;
-  if (isSilent) return true;
+  if (isSilent) return !(opening === "$$" && isOpenInParagraph(state, first));
 
   state.line = Math.min(last + 1, end);
   const token = state.push(isClosed ? "formula_block" : "formula_arriving", "", 0);
   token.content = state.getLines(first, state.line, state.blkIndent, false).trim();
   token.map = [first, state.line];
   return true;
+}
+
+/** Whether a `$$` on this line closes one that the paragraph above it has opened. */
+function isOpenInParagraph(state, line) {
+  if (state.parentType !== "paragraph") return false;
+  const above = state.getLines(state.line, line, 0, false).replace(/`[^`]*`/g, "");
+  const marks = above.split("$$").length - 1;
+  return marks % 2 === 1;
 }

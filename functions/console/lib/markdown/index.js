@@ -4,12 +4,11 @@
 import { h, styles } from "../dom.js";
 import { parse } from "./parser.js";
 import { patch } from "./patch.js";
+import { firstLineTooMany, MAX_LENGTH, parseStart } from "./size.js";
 import { treeOf } from "./tree.js";
 
 await styles(import.meta.resolve("./markdown.css"));
 
-// What follows is shown as plain text, as it could make more elements than a page can bear.
-const MAX_LENGTH = 200_000;
 // The last block's first line may yet turn out to belong to the one before it.
 const UNSETTLED_BLOCKS = 2;
 // A block that is longer than this is read again only when it has grown by a share.
@@ -27,20 +26,23 @@ export class Markdown {
   #unsettled = [];
   #tail = ""; // The text of the unsettled nodes.
   #drawnLength = 0; // Of the tail.
+  #excessAt = MAX_LENGTH; // Where plain text begins.
 
   append(more) {
     this.#tail += more;
     if (this.text.length < OPENING_LENGTH) this.element.dir = directionOf(this.text + more);
     this.text += more;
-    if (this.text.length > MAX_LENGTH) this.#drawExcess();
+    if (this.text.length > this.#excessAt) this.#drawExcess();
     else if (this.#tail.length < LONG_BLOCK) this.#drawTail();
     else if (this.#tail.length > this.#drawnLength * GROWTH) this.#drawTail();
   }
 
   /** With the whole text, which may differ from what was appended. */
   finish(text = this.text) {
-    const nodes = treeOf(parse(text.slice(0, MAX_LENGTH), false));
-    if (text.length > MAX_LENGTH) nodes.push(excessOf(text));
+    const { tokens, length } = parseStart(text);
+    const nodes = treeOf(tokens);
+    this.#excessAt = length < text.length ? length : MAX_LENGTH;
+    if (length < text.length) nodes.push(excessOf(text.slice(length)));
     patch(this.element, this.#settled.concat(this.#unsettled), nodes);
     this.element.dir = directionOf(text);
     this.text = text;
@@ -53,7 +55,9 @@ export class Markdown {
 
   #drawTail() {
     const lines = this.#tail.split(/\r\n?|\n/);
-    const nodes = treeOf(parse(withoutDoubtfulEnd(lines).join("\n"), true), true);
+    const tokens = parse(withoutDoubtfulEnd(lines).join("\n"), true);
+    if (firstLineTooMany(tokens) !== null) return this.finish();
+    const nodes = treeOf(tokens, true);
     patch(this.element, this.#unsettled, nodes);
     // Only a line that is whole can settle what comes before it.
     const whole = nodes.filter((node) => node.line < lines.length - 1).length;
@@ -65,7 +69,7 @@ export class Markdown {
   }
 
   #drawExcess() {
-    const [before, excess] = [this.#unsettled.at(-1), excessOf(this.text)];
+    const [before, excess] = [this.#unsettled.at(-1), excessOf(this.text.slice(this.#excessAt))];
     if (before?.key !== excess.key) {
       this.finish();
     } else if (this.text.length > this.#drawnLength * GROWTH) {
@@ -82,7 +86,7 @@ function directionOf(text) {
 }
 
 function excessOf(text) {
-  return { tag: "p.verbatim", key: "excess", children: [{ text: text.slice(MAX_LENGTH) }] };
+  return { tag: "p.verbatim", key: "excess", children: [{ text }] };
 }
 
 /** Marks with no words yet, and a table's head with no rule yet, would be drawn as text first. */

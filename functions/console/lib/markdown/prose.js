@@ -8,7 +8,17 @@ const WORD = /(?:\b[a-z]:(?:\\[\w.()-]+(?: [\w.()-]+){0,3}(?=\\))+|\S)+/gi;
 // A drive, or a backslash that is not there to escape: `\d`, `a\.ssh`, `a\*.txt`, `.\_a`.
 const PATH = /\b[a-z]:\\|\\[\p{L}\d]|[\w%]\\\*?\.[a-z*]|^[.~]{1,2}\\/iu;
 
+// Any other `__word__` is bold, unless a dot, a slash or a bracket makes it part of a name.
+const SPECIAL_NAMES = `init main name all file doc dict class module version slots new del call repr
+  str len iter next enter exit aenter aexit eq lt hash bool add contains getitem setitem getattr
+  setattr post_init future builtins pycache tests mocks proto FILE LINE DIR`.split(/\s+/);
+const SPECIAL = `__(?:${SPECIAL_NAMES.join("|")})__`;
+
 // Each is tried where a run of `*` or `_` begins.
+const PART_OF_A_WORD = [
+  /(?<=(?:^|\s)[a-z]{1,40})\*[a-z]{2,40}\*[.,;:!?]?(?:\s|$)/iy, // foo*bar*
+  /(?<=(?:^|\s)\*[a-z]{2,40})\*[a-z]{1,40}[.,;:!?]?(?:\s|$)/iy, // *foo*bar
+];
 const NEVER_OPENS = [
   /(?<=[a-z\d)\]])\*(?=[\w(.-])/iy, // a*b*c
   /(?<=[a-z\d)\]])\*\*(?=[\w(-])(?![a-z]+\*\*)/iy, // x**2 + y**2
@@ -16,15 +26,17 @@ const NEVER_OPENS = [
   /(?<=[^*][/\\]|\w[._-])\*(?!\*)/y, // src/*, test_*
   /\*\*\/(?![^*\n]*[^*\s/]\*\*|\*\*(?:\s|$))/y, // **/a/**, but not a bold /a
   /(?<=[\w\\][/\\]|\w\.)_|(?<=\\)_/y, // pkg/_a_, self._a_
-  /__(?:[a-z][a-z\d_]{0,40}|[A-Z][A-Z\d_]{0,40})__/y, // __init__
+  new RegExp(SPECIAL, "y"), // __init__
+  /__\w{1,40}__\(/y, // __a__()
   /_\w{1,40}_(?=\.[a-z]|[/\\])/y, // _a_.py
 ];
 const NEVER_CLOSES = [
   /(?<=[/\\])\*(?!\*)/y, // src/*
   /(?<=[/\\])\*\*[/\\](?!\*\*)/y, // src/**/a
   /(?<=[_.-])\*\.[a-z]/y, // test_*.py
-  /(?<=[a-z\d)\]])\*(?=[\w(])/iy, // a*b
-  /(?<=\b__(?:[a-z][a-z\d_]{0,40}|[A-Z][A-Z\d_]{0,40}))__/y, // __init__
+  /(?<=[a-z\d)\]])\*_?[a-z\d(]/iy, // a*b
+  new RegExp(`__(?<=\\b${SPECIAL})`, "y"), // __init__
+  /(?<=[./\\]__\w{1,40})__|(?<=__\w{1,40})__\(/y, // a.__b__, __a__()
   /_+(?=\.[a-z*]|[/\\*]\.)/y, // _a_.py
 ];
 
@@ -48,6 +60,7 @@ function reconsidered(run, text, start) {
     pattern.lastIndex = start;
     return pattern.test(text);
   };
+  if (PART_OF_A_WORD.some(matches)) return run;
   run.can_open &&= !NEVER_OPENS.some(matches);
   run.can_close &&= !NEVER_CLOSES.some(matches);
   return run;
