@@ -83,6 +83,7 @@ class Accounts:
             async for stored in rows.scan(after, before and f"{before}~"):
                 row = {"entity": UNRECORDED} | stored.value
                 if wanted.items() <= row.items() and all(row[name] is None for name in lacking):
+                    row["model"] = self.config.shown_name(row["model"])
                     names = (*COUNTS, *MEDIA_COUNTS, "cost_nanodollars")
                     counts = {name: row.get(name, 0) for name in names}
                     sums[tuple(row[name] for name in groups)].update(counts)

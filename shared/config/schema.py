@@ -404,6 +404,12 @@ class Config(PlannedSettings):
             name = self.model_redirects[name]
         return name
 
+    def shown_name(self, key: str) -> str:
+        """What reports call a model. Nobody asks for one of the catalog's by its key."""
+        model = self.served_models.get(key)
+        name = model.public_name if model and key not in self.models else None
+        return name if name and self.model_names[name] == key else key
+
     def find_model(self, name: str) -> tuple[str, ModelConfig] | None:
         """A served model, or `provider/model` for one that the catalog lacks; with its key."""
         if key := self.model_names.get(name):

@@ -81,7 +81,11 @@ def test_keys(read):
     assert is_shown(page, usage)
     for name in ("gpt-5.4-mini", "openai/gpt-5.4-mini", "oai-gpt54-mini"):
         report = page.cortex.http.get("/v1/usage", params={"model": name}).json()
-        assert report["total"]["requests"] == 1
+        assert [(row["model"], row["requests"]) for row in report["data"]] == [("gpt-5.4-mini", 1)]
+    assert '"model":"gpt-5.4-mini"' in page.cortex.http.get("/v1/endpoints").text
+    served = "/v1/requests?served_by=gpt-5.4-mini"
+    logged = eventually(lambda: page.cortex.http.get(served).json()["data"])
+    assert [request["served_by"] for request in logged] == ["gpt-5.4-mini"]
 
     page.follow(until="--replaces")
     config = load_config(page.folder / "cortex.yaml", environ=page.env)

@@ -99,10 +99,15 @@ async def list_requests(
     A page reads a bounded stretch of the log, so with a filter it can be empty and still have more.
     A request that was refused for its key, or for that key's rate, has no row.
     """
+    config = call.services.config
+    if filters.served_by and (found := config.find_model(filters.served_by)):
+        filters.served_by = found[0]  # The log has the model's key.
     wanted = _read_filters(filters, call.principal.user)
     managed = call.principal.managing(tenant)
     page = await page_of_requests(call.services.request_log, managed, wanted, after, limit)
     views = [{"object": "request", "unpriced": row["cost"] is None} | row for row in page.items]
+    for view in views:
+        view["served_by"] = view["served_by"] and config.shown_name(view["served_by"])
     return searched_page(views, page.cursor)
 
 

@@ -45,12 +45,13 @@ export function form(fields, { verb, save, layout, buttons }) {
   }
 }
 
-/** A `form` in a dialog, which closes once `save` has succeeded. */
-export function formDialog(title, fields, { save, buttons, ...options }) {
+/** A `form` in a dialog. Once `save` has succeeded it closes, and `saved` gets the result. */
+export function formDialog(title, fields, { save, saved, buttons, ...options }) {
   const cancel = h("button.button", { type: "button", onclick: () => shown.close() }, "Cancel");
   async function saveAndClose(values, changes) {
-    await save(values, changes);
+    const result = await save(values, changes);
     shown.close();
+    saved?.(result);
   }
   const parts = { ...options, save: saveAndClose, buttons: [buttons, cancel] };
   const shown = dialog(title, form(fields, parts));
@@ -150,9 +151,9 @@ export function numberField(label, value, options) {
   return typedField(label, value, value, Number, { type: "number", step: "any", ...options });
 }
 
-/** Names, with commas between them. */
+/** Names, with commas or spaces between them. */
 export function listField(label, value, options) {
-  const read = (text) => text.split(/[,\n]/).flatMap((name) => name.trim() || []);
+  const read = (text) => text.match(/[^,\s]+/g);
   return typedField(label, value, value?.join(", "), read, options);
 }
 

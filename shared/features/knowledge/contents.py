@@ -77,6 +77,7 @@ class Contents:
 
         task = IngestionTask(
             base=base.id,
+            base_name=base.name,
             files=len(times),
             unchanged=found.unchanged,
             removed=len(found.gone),
@@ -91,7 +92,7 @@ class Contents:
             for file in draft.before.files.values():
                 draft.put(replace(_waiting(file, run), segment=None, chunks=0, usage_bytes=0))
 
-        task = IngestionTask(base=base.id, files=sum(base.counts.values()))
+        task = IngestionTask(base=base.id, base_name=base.name, files=sum(base.counts.values()))
         return await self._start(caller, base, task, edit)
 
     async def set_attributes(

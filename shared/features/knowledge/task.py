@@ -16,6 +16,7 @@ class IngestionTask(RunTask):
     """Its files are those of the base that name this run."""
 
     base: str
+    base_name: str = ""  # As it was when the run began.
     files: int
     # What a sync found before the run began.
     unchanged: int = 0
@@ -26,7 +27,8 @@ class IngestionTask(RunTask):
         return Subject(pathway="knowledge")
 
     def title(self) -> str:
-        return f"Add {self.files} {'file' if self.files == 1 else 'files'} to {self.base}"
+        noun = "file" if self.files == 1 else "files"
+        return f"Add {self.files} {noun} to {self.base_name or self.base}"
 
 
 @dataclass(slots=True, kw_only=True)

@@ -233,10 +233,15 @@ class Guard:
             return Block(f"It did not answer within {check.timeout_seconds:g} s.")
         except Erased:
             raise
+        except CortexError as error:
+            # Nothing has been done yet, so the caller is refused as if there were no check.
+            if error.code == "budget_exceeded" and context.stage == "input":
+                raise
+            logger.warning("The guardrail '%s' failed: %s", check.label, error)
+            return Block(f"It failed ({error.code}).")
         except (Exception, SystemExit) as error:
             logger.error("The guardrail '%s' failed.", check.label, exc_info=error)
-            cause = error.code if isinstance(error, CortexError) else type(error).__name__
-            return Block(f"It failed ({cause}).")
+            return Block(f"It failed ({type(error).__name__}).")
 
 
 def masked_metadata(sealer: Sealer, tenant: str, text: str) -> str:

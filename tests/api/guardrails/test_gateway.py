@@ -269,6 +269,18 @@ def test_a_check_that_fails_blocks(guarded, provider, check, why):
     assert error["message"].endswith(why)
 
 
+def test_a_check_that_meets_a_spent_budget_says_so(guarded, provider, caplog):
+    script = provider.script("Hello.")
+    spent = guarded({"checks": [{"block_if": "It is rude."}]}, budget={"daily": 0})
+
+    answers = [chat(spent, script.prompt), chat(spent, script.prompt, model="cortex-agent")]
+
+    refusals = [(answer.status_code, answer.json()["error"]["code"]) for answer in answers]
+    assert refusals == [(429, "budget_exceeded")] * 2
+    assert script.requests == []
+    assert not any(record.exc_info for record in caplog.records)
+
+
 @pytest.mark.parametrize(("verdict", "status"), [("No.", 200), ("YES", 400), ("Perhaps", 400)])
 def test_a_model_judges_the_masked_text(guarded, provider, verdict, status):
     judge = provider.add(Script((verdict,)))

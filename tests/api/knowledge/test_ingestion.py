@@ -60,7 +60,7 @@ def test_a_cancelled_batch_stops_and_its_files_can_be_added_again(client, embedd
 
 
 def test_a_file_that_is_deleted_while_it_is_read_is_never_stored(client, embedder, cortex):
-    base, embedder.held_word = client.vector_stores.create(), "Ephemeral"
+    base, embedder.held_word = client.vector_stores.create(name="help"), "Ephemeral"
     file = upload(client, "a.md", "Ephemeral.")
     batch = client.vector_stores.file_batches.create(base.id, file_ids=[file])
     eventually(lambda: embedder.texts)
@@ -68,7 +68,8 @@ def test_a_file_that_is_deleted_while_it_is_read_is_never_stored(client, embedde
     client.files.delete(file)
     embedder.release.set()
 
-    assert cortex.finished(batch.run_id)["status"] == "completed"
+    run = cortex.finished(batch.run_id)
+    assert (run["status"], run["title"]) == ("completed", "Add 1 file to help")
     assert (statuses(client, base), blobs_holding(cortex.folder, "Ephemeral")) == ({}, [])
 
 

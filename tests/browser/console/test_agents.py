@@ -50,6 +50,7 @@ def test_an_agent_is_made_tried_edited_and_deleted(tenant, provider, visit):
     button(page, "Make agent").click()
 
     script = provider.script(Say(calls=[("shop__label", {"key": "k"})]), "Labelled.")
+    expect(page.get_by_role("link", name="Versions")).to_be_in_viewport(ratio=0.9)
     field(page, "Message").fill(script.prompt)
     field(page, "Message").press("Enter")
     button(page, "Approve").click()

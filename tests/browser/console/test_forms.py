@@ -42,6 +42,7 @@ def test_a_key_is_saved_as_it_is_shown(tenant, visit):
     page.get_by_label("Dollars a month").fill("4")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Done").click()
+    expect(page.get_by_role("button", name="New key")).to_be_focused()
     made = stored(tenant, "Kiosk")
     shown = limits | {"role": "service", "user": None, "budget": {"daily": None, "monthly": 4}}
     assert shown.items() <= made.items()
@@ -53,6 +54,16 @@ def test_a_key_is_saved_as_it_is_shown(tenant, visit):
     dialog.get_by_role("button", name="Save").click()
     expect(dialog).to_have_count(0)
     assert stored(tenant, "Kiosk") == made | {"role": "approver"}
+
+    tenant.http.patch(f"/v1/keys/{made['id']}", json={"expires_at": 1}).raise_for_status()
+    page.get_by_role("button", name="Replace Kiosk").click()
+    dialog.get_by_role("button", name="Create key").click()
+    expect_error(page, "Expires (UTC)", "This time has passed, so the key would never work.")
+    page.get_by_label("Expires (UTC)").fill("2090-01-01T00:00")
+    page.get_by_label("Models").fill("m m")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Done").click()
+    assert set(stored(tenant, "Kiosk")["models"]) == {"m"}
 
 
 def test_setting_a_budget_overwrites_no_other(tenant, provider, visit):

@@ -82,6 +82,8 @@ def test_a_total_leads_to_its_requests_and_runs_and_is_exported(tenant, provider
     expect(page.get_by_role("dialog")).to_contain_text(lines[-1]["Request id"])
     page.keyboard.press("Escape")
     expect(page).to_have_url(re.compile(r"#/requests\?user="))
+    page.goto("/#/operations/spend?from=2030-01-02&to=2030-01-01")
+    expect(page.get_by_text("The last day is before the first.")).to_be_visible()
 
 
 def test_a_used_up_budget_stands_out_on_spend_and_on_the_key(tenant, provider, visit):

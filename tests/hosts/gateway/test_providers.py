@@ -173,7 +173,7 @@ def test_keys_and_usage_from_the_command_line_beside_a_running_server(cortex):
 
     assert run("usage", "--tenant", "acme").splitlines()[1].split() == [
         "acme",
-        "oai-gpt41",
+        "gpt-4.1",
         "1",
         "10",
         "5",

@@ -13,6 +13,7 @@ const KINDS = [
 ];
 const CLOSING = { $$: "$$", "\\[": "\\]" };
 const ONLY_OPENS = /^..\s*(?:$|\\begin)/;
+const MOST_LINES_ABOVE = 40; // Each `$$` of a paragraph reads them again.
 const FENCE = /^(?:```|~~~)/;
 
 export function formulas(parser) {
@@ -96,7 +97,7 @@ function block(state, first, end, isSilent) {
 
 /** Whether a `$$` on this line closes one that the paragraph above it has opened. */
 function isOpenInParagraph(state, line) {
-  if (state.parentType !== "paragraph") return false;
+  if (state.parentType !== "paragraph" || line - state.line > MOST_LINES_ABOVE) return false;
   const above = state.getLines(state.line, line, 0, false).replace(/`[^`]*`/g, "");
   const marks = above.split("$$").length - 1;
   return marks % 2 === 1;

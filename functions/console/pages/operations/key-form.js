@@ -3,6 +3,7 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import {
+  fieldError,
   formDialog,
   jsonField,
   listField,
@@ -29,14 +30,16 @@ const SHARED = "It has one budget with the keys that it replaced or that replace
 /** It starts with the limits of `own`, the key that is signed in, as it can have no wider ones. */
 export function newKey(own, me, done) {
   const start = { ...own, name: null, role: "service", tenant: me.tenant };
-  const save = (values, changes) => create(values, changes, done);
-  keyDialog("New key", start, me, { verb: "Create key", save, isNew: true });
+  const saved = (made) => reveal(made.key, done);
+  keyDialog("New key", start, me, { verb: "Create key", save: create, saved, isNew: true });
 }
 
 export async function replaceKey(id, me, done) {
   const key = await api(`/v1/keys/${id}`); // The list may be old.
-  const save = (values, changes) => create({ ...values, replaces: id }, changes, done);
-  keyDialog(`Replace ${key.name ?? id}`, key, me, { verb: "Create key", save, about: REPLACING });
+  const save = (values, changes) => create({ ...values, replaces: id }, changes);
+  const saved = (made) => reveal(made.key, done);
+  const options = { verb: "Create key", save, saved, about: REPLACING };
+  keyDialog(`Replace ${key.name ?? id}`, key, me, options);
 }
 
 export async function editKey(id, me, done) {
@@ -51,15 +54,17 @@ export async function editKey(id, me, done) {
   keyDialog(`Edit ${key.name ?? id}`, key, me, { verb: "Save", save, about });
 }
 
-async function create({ guardrails, ...values }, changes, done) {
+function create({ guardrails, ...values }, changes) {
+  if (values.expires_at !== null && values.expires_at * 1000 <= Date.now()) {
+    throw fieldError("expires_at", "This time has passed, so the key would never work.");
+  }
   // Those that it inherits may be ones that this operator could not state.
   const isInherited = guardrails && !("guardrails" in changes);
   const body = { user: null, ...values, ...(isInherited ? {} : { guardrails }) };
-  reveal((await api("/v1/keys", { body })).key);
-  done();
+  return api("/v1/keys", { body });
 }
 
-function keyDialog(title, key, me, { verb, save, about, isNew }) {
+function keyDialog(title, key, me, { about, isNew, ...options }) {
   const patterns = (label, given, example) =>
     listField(label, given, { placeholder: given?.length === 0 ? "None" : `All, or ${example}` });
   const rate = { min: 1, step: 1, placeholder: "No limit" };
@@ -95,10 +100,10 @@ function keyDialog(title, key, me, { verb, save, about, isNew }) {
     fields.expires_at.row,
     more,
   ];
-  formDialog(title, fields, { verb, save, layout }).classList.add("key-dialog");
+  formDialog(title, fields, { ...options, layout }).classList.add("key-dialog");
 }
 
-function reveal(secret) {
+function reveal(secret, done) {
   const shown = dialog(
     "Copy the key now",
     h("p.muted", "Cortex keeps only its hash, so it cannot be shown again."),
@@ -109,4 +114,5 @@ function reveal(secret) {
     ),
     h(".row.end", h("button.button.primary", { onclick: () => shown.close() }, "Done")),
   );
+  shown.addEventListener("close", done);
 }

@@ -37,7 +37,10 @@ export function spend(body, { signal, me, query }) {
 
   function showDates() {
     const date = (name, label) => {
-      const onchange = ({ target }) => target.value && change({ [name]: target.value });
+      function onchange({ target }) {
+        // A year that is half typed is before `min`.
+        if (target.value && target.validity.valid) change({ [name]: target.value });
+      }
       const limits = { min: "2000-01-01", max: "9999-12-30" };
       return h("input", {
         type: "date",
@@ -66,6 +69,7 @@ export function spend(body, { signal, me, query }) {
 }
 
 async function draw(view, { signal, me, show }) {
+  if (view.days.to < view.days.from) return notice("warn", "The last day is before the first.");
   const group_by = [...new Set(["day", "tenant", "entity", view.group])].join(",");
   const [usage, { data: budgets }, { data: keys }] = await Promise.all([
     api("/v1/usage", { query: { ...view.usageQuery, group_by }, signal }),
