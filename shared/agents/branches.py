@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from shared.agents.driver import LoopDriver
+from shared.agents.results import whole_text
 from shared.agents.rounds import calls_of
 from shared.agents.task import AgentTask, Bounds
 from shared.core.errors import CortexError, Unavailable
@@ -70,7 +71,7 @@ async def _make_call(driver: LoopDriver, branch: BranchLog, epoch: int) -> ToolA
 
 
 async def _end_with(branch: BranchLog, result: ToolAnswered) -> None:
-    text = (await branch.stored.get_blob(result.blob)).decode() if result.blob else result.text
+    text = await whole_text(branch, result)
     if result.outcome == "ok":
         ending = Ended(status="completed", output=text, details={"format": result.format})
     else:

@@ -37,6 +37,10 @@ async def kept(log: RunLog, text: str) -> tuple[str, str | None]:
     return text[:PLAIN_CHARACTERS], await log.stored.put_blob(text.encode())
 
 
+async def whole_text(log: RunLog, result: ToolAnswered) -> str:
+    return (await log.stored.get_blob(result.blob)).decode() if result.blob else result.text
+
+
 def as_seen(result: ToolAnswered, number: int, room: int) -> str:
     """All of it if it fits `room` characters, or else its start."""
     is_whole = not result.blob and result.length <= room
@@ -80,10 +84,8 @@ async def _text_named(log: RunLog, find: FindText, reference: str) -> tuple[str,
     named = RESULT_REF.fullmatch(reference)
     if named and (number := int(named[1]) - results_before(log)) > 0:
         result = next(islice(all_results(log), number - 1, None), None)
-        if result and result.blob:
-            return (await log.stored.get_blob(result.blob)).decode(), result.tool
         if result:
-            return result.text, result.tool
+            return await whole_text(log, result), result.tool
     elif (text := await find(log, reference)) is not None:
         return text, reference
     raise ToolFailed("There is no such resultRef in this run. Call the tool again.")

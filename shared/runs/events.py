@@ -38,7 +38,8 @@ and `unpriced` means that it leaves out a call whose price is unknown.
 - `tool.delayed`: The call waits for its workspace or for the run `child`, as `phase` and
   `message` say.
 - `tool.finished`: The `outcome` is `ok`, `error` or `unknown`, and `denied` says that a person
-  refused the call. `result` is only the start of a text whose `length` is over 48,000.
+  refused the call. `result` is only the start of a text whose `length` is over 48,000, and
+  `result_url` then gives all of it.
 
 ## People
 
@@ -82,6 +83,7 @@ Their steps are named `<lane>/<round>`, where a lane is one conversation with a 
 """
 
 from typing import assert_never
+from urllib.parse import quote
 
 from shared.llm.conversation import Json
 from shared.runs.citations import citations_field
@@ -251,6 +253,7 @@ def _result_view(entry: ToolAnswered, log: RunLog) -> Json:
         "cost": entry.dollars,
         "unpriced": entry.is_unpriced,
         "replayed": entry.replayed,
+        "result_url": entry.blob and f"/v1/runs/{log.ref.id}/result?step={quote(entry.step)}",
     }
     return {
         "type": "tool.finished",

@@ -23,6 +23,7 @@ from functions.api.http.responses import (
     Deleted,
     EventStream,
     JsonResponse,
+    as_attachment,
     deleted,
     list_of,
     searched_page,
@@ -32,8 +33,9 @@ from functions.api.models.file_parts import insert_files
 from functions.api.v1.replies import EventList, RunList, RunView, StepList
 from shared.agents.fields import AgentFields, read_fields
 from shared.agents.requests import AgentRequest
+from shared.agents.results import whole_text
 from shared.agents.rewinding import Rewind
-from shared.core.errors import CortexError, InvalidRequest
+from shared.core.errors import CortexError, InvalidRequest, NotFound
 from shared.core.json_text import has_too_long_number
 from shared.core.offload import off_loop_if_large
 from shared.core.sse import HEARTBEAT, sse_event
@@ -45,14 +47,14 @@ from shared.llm.codecs.chat.write_answer import write_error
 from shared.llm.conversation import JsonOutput, Message, ModelRequest, Options, Text
 from shared.runs import deletion
 from shared.runs.cancelling import ask_to_cancel
-from shared.runs.entries import Entry
+from shared.runs.entries import Entry, ToolAnswered
 from shared.runs.events import event_view
 from shared.runs.feedback import Comment, rate
 from shared.runs.filters import FILTER_NAMES, Score
 from shared.runs.history import history_of
 from shared.runs.log import RunLog
 from shared.runs.queries import page_of_runs
-from shared.runs.scrubbing import shown_entries
+from shared.runs.scrubbing import scrubbed, shown_entries
 from shared.runs.step_views import step_views
 from shared.runs.task import REPLAYS
 from shared.runs.views import run_view
@@ -93,7 +95,7 @@ class PendingAnswer(TypedDict, total=False):
     approved: bool
     """Whether the call may be made. False also declines a question."""
     reason: str | None
-    """Kept with the answer. A denial's reason goes to the model."""
+    """Whoever sees the run can read it, and a denial's reason goes to the model."""
     arguments: dict[str, Any] | None
     """All the arguments to make the call with, in place of the model's. Wrong ones are a 400, and
     the call stays pending. The calls of a thread chat or a voice session cannot be edited.
@@ -228,6 +230,22 @@ async def delete_run(call: CurrentCall, log: NamedRun) -> Response:
 async def list_steps(log: NamedRun) -> Response:
     """List a run's model calls and tool calls, each with its outcome, cost and time."""
     return list_of(await step_views(log))
+
+
+@router.get("/v1/runs/{run}/result", **replies_with("text/plain"))
+@policy(allows_approvers=True)
+async def get_tool_result(call: CurrentCall, log: NamedRun, step: str) -> Response:
+    """The whole result of the tool call at `step`. An event has only the start of a long one."""
+    result = log.state.results.get(step)
+    if not isinstance(result, ToolAnswered):
+        message = f"step: {log.ref.id} has no tool result at '{step[:100]}'"
+        raise NotFound(message, field="step", code="step_not_found")
+    text = await whole_text(log, result)
+    if not text.startswith(result.text):  # Words have been erased from the run since.
+        text = result.text
+    if log.schema.is_scrubbed:
+        text = await asyncio.to_thread(scrubbed, call.services.config, text)
+    return Response(text, 200, as_attachment("result.txt"), "text/plain")
 
 
 @router.get("/v1/runs/{run}/events", **replies_with("text/event-stream"))

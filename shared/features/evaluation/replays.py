@@ -6,6 +6,7 @@ from shared.agents.entities import Entity
 from shared.agents.guarding import Intake
 from shared.agents.prompt_recording import whole_record
 from shared.agents.recording import RecordedCall, RecordedMessage, Replay
+from shared.agents.results import whole_text
 from shared.agents.rounds import answer_of, calls_of, has_own_tools, latest_round, task_of
 from shared.agents.service import Agents
 from shared.agents.task import AGENT, AgentTask
@@ -167,7 +168,7 @@ async def _recorded_calls(log: RunLog) -> list[RecordedCall]:
         for made, result in calls_of(log, number):
             if not result:
                 continue
-            text = (await log.stored.get_blob(result.blob)).decode() if result.blob else result.text
+            text = await whole_text(log, result)
             call = RecordedCall(
                 tool=made.name,
                 arguments=made.arguments or "{}",

@@ -1,5 +1,6 @@
 // All that is known of one call, wait or task, for the line that opens to show it.
 
+import { url } from "../api.js";
 import { h } from "../dom.js";
 import { exactly, visible } from "../exact.js";
 import { count } from "../format.js";
@@ -63,11 +64,12 @@ function verdictOf({ status, by, answer, pending }, item) {
   return h("span.verbatim", verdict, who && ` by ${who}`, about, words);
 }
 
-function resultOf({ result, output, length }) {
+function resultOf({ result, output, length, resultUrl }) {
   const text = result ?? output;
   if (text == null) return null;
   if (text === "") return h("span.muted", "Empty");
   const shown = [...text].length;
   const cut = length > shown && `The first ${count(shown)} of ${count(length)} characters.`;
-  return [exactly(text), cut && h("p.small.muted", cut)];
+  const whole = resultUrl && [" ", h("a", { href: url(resultUrl) }, "Download all of it")];
+  return [exactly(text), cut && h("p.small.muted", cut, whole)];
 }

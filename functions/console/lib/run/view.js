@@ -294,8 +294,8 @@ function changesTo(call, event) {
       return { status, to, name, text: text ?? "", reasoning, calls, usage, rejected };
     }
     case "tool.finished": {
-      const { result, length } = event;
-      return { status: outcomeOf(call, event), to, result, length, progress: null };
+      const { result, length, result_url: resultUrl } = event;
+      return { status: outcomeOf(call, event), to, result, length, resultUrl, progress: null };
     }
   }
 }
