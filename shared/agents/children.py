@@ -6,7 +6,6 @@ A child has its own log and epochs, so it outlasts any one orchestration of its 
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from hashlib import sha256
 from weakref import WeakValueDictionary
 
 from shared.agents.clearance import PlannedCall
@@ -24,7 +23,7 @@ from shared.runs.branch import BranchLog
 from shared.runs.citations import cited_sources
 from shared.runs.entries import Answered, Asked, Ended, Parent
 from shared.runs.errors import Refused, RetryAt, Superseded
-from shared.runs.family import child_ending, live_parent
+from shared.runs.family import child_ending, live_parent, name_in_parent
 from shared.runs.log import RunLog, RunRef
 from shared.runs.runs import Runs
 from shared.runs.views import files_of, run_view
@@ -172,8 +171,10 @@ class Children:
         return self.runs.log_for(call.log.created.caller, f"child {call.context().key}")
 
     async def _exchange(self, parent: RunLog, child: RunLog) -> None:
-        """The child's approvals are asked again by the parent, where alone they can be answered."""
-        assert child.created.parent
+        """The child's approvals are asked again by the parent, where alone they can be answered.
+
+        That is done once the child only waits, so that a client gets all of them together.
+        """
         for asked in [*child.state.asked.values()]:
             name = name_in_parent(asked)
             is_open = asked.id in child.state.pending
@@ -183,10 +184,7 @@ class Children:
                 elif not is_open and name in parent.state.pending:
                     await self.runs.tell(parent, Answered(id=name, ok=False, timed_out=True))
                 elif is_open and name not in parent.state.asked and child.state.status == "waiting":
-                    via = [task_of(child).entity, *asked.via]
-                    step = child.created.parent.step
-                    copy = replace(asked, at=time.time(), id=name, step=step, via=via, sent=None)
-                    await parent.append(copy)
+                    await ask_in_parent(parent, child, asked)
 
     async def _parent_of(self, log: RunLog) -> RunLog | None:
         """None if the run is no child. If its parent is over, so is the child."""
@@ -206,8 +204,12 @@ class Children:
         return spent
 
 
-def name_in_parent(asked: Asked) -> str:
-    return f"via_{sha256(asked.id.encode()).hexdigest()[:24]}"
+async def ask_in_parent(parent: RunLog, child: RunLog, asked: Asked) -> None:
+    assert child.created.parent
+    via = [task_of(child).entity, *asked.via]
+    step = child.created.parent.step
+    name = name_in_parent(asked)
+    await parent.append(replace(asked, at=time.time(), id=name, step=step, via=via, sent=None))
 
 
 def _warnings_of(child: RunLog, ended: Ended) -> list[str]:

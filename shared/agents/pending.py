@@ -1,12 +1,13 @@
 """Answers from outside to what a run has asked: approvals, and the results of a client's tools."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
-from shared.agents.children import name_in_parent
+from shared.agents.children import ask_in_parent
 from shared.agents.edits import Edits, are_same_arguments, as_edit
 from shared.agents.guarded_forms import guarded_form
 from shared.agents.guarding import Guarding
@@ -21,7 +22,8 @@ from shared.llm.conversation import Json
 from shared.runs.checks import check_entry
 from shared.runs.entries import Answered, Asked, Edit, Heartbeat
 from shared.runs.errors import Refused
-from shared.runs.log import RunLog, RunRef
+from shared.runs.family import ancestors_of, name_in_parent
+from shared.runs.log import RunLog
 from shared.runs.runs import Runs
 from shared.runs.scrubbing import scrubbed_input
 from shared.tools.caller_servers import ACCESS
@@ -154,14 +156,18 @@ class Pending:
         self, caller: Principal, log: RunLog, pending: str
     ) -> tuple[RunLog, str]:
         """A child run's question is asked again by each run above it, and answered at the top."""
-        while link := log.created.parent:
-            name = name_in_parent(_asked(log, pending))
-            parent = self.runs.log(RunRef(log.ref.tenant, link.run))
-            if name not in (await parent.refresh()).asked:
-                message = "This can be answered once the child run's other calls have ended."
-                raise Conflict(message, code="not_asked_yet")
-            if not parent.created.parent:
-                self.runs.check_visible(caller, parent)
+        if not log.created.parent:
+            return log, pending
+        line = await ancestors_of(self.runs, log)
+        self.runs.check_visible(caller, line[-1])
+        for parent in line:
+            asked = _asked(log, pending)
+            name = name_in_parent(asked)
+            if name not in parent.state.asked and pending in log.state.pending:
+                with suppress(Refused):  # It has just been asked there, or the parent is over.
+                    await ask_in_parent(parent, log, asked)
+            if name not in parent.state.asked:
+                raise Conflict("The run no longer waits for this.", code="already_answered")
             log, pending = parent, name
         return log, pending
 

@@ -7,6 +7,7 @@ from typing import Literal
 from shared.core.errors import NotFound
 from shared.core.principal import Principal
 from shared.llm.conversation import Json
+from shared.runs.family import ancestors_of, name_in_parent
 from shared.runs.listing import is_visible
 from shared.runs.runs import Runs
 from shared.runs.views import pending_view, subject_of
@@ -37,12 +38,15 @@ async def awaiting_people(
 async def _of_run(runs: Runs, principal: Principal, run: str, kinds: Collection[str]) -> list[Json]:
     try:
         log = await runs.get(principal, run)
+        asked = [each for each in log.state.pending.values() if each.kind in kinds]
+        if log.state.ended or not asked:
+            return []
+        if line := await ancestors_of(runs, log):
+            runs.check_visible(principal, line[-1])
+            # Those that its parent has asked again are listed there.
+            asked = [each for each in asked if name_in_parent(each) not in line[0].state.asked]
     except NotFound:
-        return []
-    # A child's are asked again by its parent, where they are answered.
-    if log.state.ended or log.created.parent:
         return []
     about = {"run": run, "title": log.created.task.title(), **subject_of(log.created)}
     about["key"] = None if about["user"] else log.created.caller.key
-    asked = [each for each in log.state.pending.values() if each.kind in kinds]
     return [pending_view(each) | about for each in asked]

@@ -1,9 +1,10 @@
 """Runs that do the work of other runs' calls. `Runs.start` makes one, when given a `parent`."""
 
+from hashlib import sha256
+
+from shared.core.errors import NotFound
 from shared.runs.branch import BranchLog
-from shared.runs.entries import (
-    Ended,
-)
+from shared.runs.entries import Asked, Ended
 from shared.runs.log import MAIN, RunLog, RunRef
 from shared.runs.runs import Runs
 
@@ -16,6 +17,16 @@ async def family_of(runs: Runs, log: RunLog) -> list[RunLog]:
     for child in children_of(runs, log):
         family += await family_of(runs, child)
     return family
+
+
+async def ancestors_of(runs: Runs, log: RunLog) -> list[RunLog]:
+    """Its parent comes first. Raises if one of them is gone."""
+    if not (link := log.created.parent):
+        return []
+    parent = runs.log(RunRef(log.ref.tenant, link.run))
+    if not (await parent.refresh()).created:
+        raise NotFound(f"There is no run '{link.run}'.", code="run_not_found")
+    return [parent, *await ancestors_of(runs, parent)]
 
 
 async def live_parent(runs: Runs, log: RunLog) -> RunLog | None:
@@ -36,6 +47,11 @@ async def child_ending(runs: Runs, child: RunLog) -> Ended | None:
     if state.ended:
         await runs.charge_parent(child)
     return state.ended
+
+
+def name_in_parent(asked: Asked) -> str:
+    """The id under which a child's parent asks it again."""
+    return f"via_{sha256(asked.id.encode()).hexdigest()[:24]}"
 
 
 def children_of(runs: Runs, log: RunLog) -> list[RunLog]:

@@ -45,8 +45,9 @@ async def list_pending(
 ) -> Response:
     """The approvals and questions that wait for a person, oldest first.
 
-    Without a `limit` it gives them all. A child run's are listed once, under the run that began it,
-    with the child in `via`. An approver's key gets only approvals.
+    Without a `limit` it gives them all. A child run's are listed once: under the child while its
+    other calls run, and then under its parent, with the child in `via`. An approver's key gets only
+    approvals.
     """
     found = await awaiting_people(call.services.runs, call.principal, entity or None, kind)
     about = {"total": len(found), "tenant": call.principal.tenant}

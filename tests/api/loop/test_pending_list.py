@@ -58,6 +58,31 @@ def test_each_approval_is_listed_once_oldest_first_even_while_its_run_works(
     assert listed(cortex, user=user)["total"] == 0
 
 
+def test_a_childs_approval_is_listed_and_answered_while_its_other_calls_run(
+    cortex, provider, till, tmp_path
+):
+    user, gate = uuid4().hex, tmp_path / "gate"
+    slow = ("shop__lookup", {"key": user, "until": str(gate)})
+    child = provider.script(Say(calls=[slow, *REFUND.calls]), GOOD)
+    parent = cortex.start_run(
+        provider.script(asking("typed", child), "Ok"), entity="lead", user=user
+    )
+    try:
+        (item,) = eventually(lambda: listed(cortex, user=user)["data"])
+        only_child = cortex.key(models=["cortex-agent/typed"])
+        assert listed(cortex, only_child, user=user)["data"] == []
+        assert cortex.answer(item["run"], item, only_child, approved=True).status_code == 404
+
+        cortex.answer(item["run"], item, approved=True).raise_for_status()
+
+        assert cortex.answer(item["run"], item, approved=False).status_code == 409
+        assert listed(cortex, user=user)["data"] == []
+        eventually(lambda: not cortex.run(item["run"])["pending"])
+    finally:
+        gate.touch()
+    assert (item["entity"], ended(cortex, parent)["output"]) == ("typed", "Ok")
+
+
 def test_each_key_gets_what_it_may_see_and_spends_none_of_its_rate(cortex, provider, till):
     ann, bob = uuid4().hex, uuid4().hex
     anns, _ = waiting(cortex, provider.script(REFUND, "Ok"), user=ann)
