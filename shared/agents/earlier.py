@@ -6,7 +6,7 @@ from functools import partial
 
 from shared.agents.past_runs import PastRun
 from shared.agents.results import CONVERSATION, INSPECT, READ_EARLIER, RESULT_REF
-from shared.agents.rounds import answer_of, results_before, task_of, warn, whole_run
+from shared.agents.rounds import answer_of, results_before, task_of, turn_in_thread, warn, whole_run
 from shared.agents.sent_turns import (
     InWords,
     replayed,
@@ -93,17 +93,16 @@ async def leave_out_unanswered(
 
 
 async def _turns_of_run(threads: Threads, log: RunLog) -> list[Json]:
-    """A branch has no thread of its own, but may have been given its run's."""
-    task = whole_run(log).created.task
-    turn = task.turn if isinstance(task, AgentTask) else None
-    return await threads.recent_turns(log.ref.tenant, turn)
+    return await threads.recent_turns(log.ref.tenant, turn_in_thread(log))
 
 
 async def replaced_runs(threads: Threads, log: RunLog) -> list[PastRun]:
     """Those that it has taken out of its thread. The model is not to hear of them another way."""
-    task = task_of(log)
+    task = log.created.task
+    if not isinstance(task, AgentTask) or task.replay:
+        return []
     turn = task.turn
-    if not (turn and turn.replaces) or task.replay:
+    if not (turn and turn.replaces):
         return []
     turns = await threads.recent_turns(log.ref.tenant, turn)
     gone = (

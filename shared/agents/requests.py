@@ -13,7 +13,7 @@ from shared.agents.guarding import Guarding
 from shared.agents.held_input import input_approval
 from shared.agents.new_messages import check_awaits_answer, check_has_request, new_messages
 from shared.agents.output import check_requested
-from shared.agents.rewinding import Rewind, request_of
+from shared.agents.rewinding import Rewind, ends_with_replaced_writes, request_of
 from shared.agents.rounds import model_step
 from shared.agents.task import AGENT, CHAT, SESSION, AgentTask, ChatTurn, ThreadTurn
 from shared.agents.thread_records import Thread
@@ -157,7 +157,7 @@ class Starter:
             task.turn = await self.threads.claim(
                 caller, options.thread, head, log.ref, task, intake.label(options.title), opening
             )
-            task.turn.replaces = await self._first_replaced(asked, task.turn)
+            await self._note_replaced(asked, task.turn)
         approval = input_approval(log, intake.guard, task.input)
         first_step = None
         if asked.is_followed and kind == AGENT and not approval:
@@ -200,12 +200,16 @@ class Starter:
         files = files if asked.rewind.keeps_files else []
         return replace(asked, request=request, options=options, kept_files=files, is_all_new=True)
 
-    async def _first_replaced(self, asked: AgentRequest, turn: ThreadTurn) -> int:
+    async def _note_replaced(self, asked: AgentRequest, turn: ThreadTurn) -> None:
+        """A chat page sends a message's id again, and has no way to confirm writes beforehand."""
+        tenant = asked.caller.tenant
         if asked.rewind:
-            return asked.rewind.turn
-        if message_id := asked.options.message_id:
-            return await self.threads.earlier_turn_of(asked.caller.tenant, turn, message_id)
-        return 0
+            turn.replaces = asked.rewind.turn
+        elif message_id := asked.options.message_id:
+            turn.replaces = await self.threads.earlier_turn_of(tenant, turn, message_id)
+            if turn.replaces:
+                turns = await self.threads.recent_turns(tenant, turn)
+                turn.asks_before_writes = ends_with_replaced_writes(turns)
 
     async def _history(self, caller: Principal, thread: Thread) -> list[Message]:
         next_turn = ThreadTurn(thread.id, thread.log, thread.turn + 1)

@@ -97,6 +97,12 @@ def as_read_by(turn: ThreadTurn, number: int, kept: Json) -> Json:
     return _replaced(turn.number, kept) if 0 < turn.replaces <= number else kept
 
 
+def ends_with_replaced_writes(turns: list[Json]) -> bool:
+    """Whether any earlier try at the next turn may have changed something."""
+    tries = takewhile(lambda turn: "replaced_by" in turn, reversed(turns))
+    return any(turn["has_written"] for turn in tries)
+
+
 def _key(message_id: str) -> str:
     return sha256(message_id.encode()).hexdigest()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import sha256
 
-from shared.agents.task import AgentTask
+from shared.agents.task import AgentTask, ThreadTurn
 from shared.llm.conversation import ToolCall
 from shared.runs.branch import BranchLog
 from shared.runs.entries import ModelAnswered, ToolAnswered, Warned
@@ -90,6 +90,12 @@ def all_results(log: RunLog) -> Iterator[ToolAnswered | None]:
 
 def whole_run(log: RunLog) -> RunLog:
     return log.run if isinstance(log, BranchLog) else log
+
+
+def turn_in_thread(log: RunLog) -> ThreadTurn | None:
+    """A branch has no thread of its own, so this is its run's."""
+    task = whole_run(log).created.task
+    return task.turn if isinstance(task, AgentTask) else None
 
 
 async def warn(log: RunLog, *warnings: str) -> None:

@@ -23,6 +23,7 @@ class ThreadTurn:
     log: str  # Of its turns. A thread that is deleted and begun again gets a new one.
     number: int
     replaces: int = 0  # The first of the earlier turns whose place it takes, if any.
+    asks_before_writes: bool = False  # Those have written, and nobody has agreed to a repeat.
 
 
 @dataclass(slots=True)

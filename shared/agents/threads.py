@@ -175,7 +175,7 @@ class Threads:
             return
 
         def with_cost(turn: Json) -> Json:
-            if turn["run"] != log.ref.id:
+            if turn["run"] != log.ref.id or not turn["outcome"]:
                 return turn
             return turn | {"outcome": turn["outcome"] | cost_view(log)}
 

@@ -4,7 +4,6 @@ A thread outlives its runs, and some turns never had one. Its readers need not t
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from shared.agents.clearance import DENIED
 from shared.agents.rounds import task_of
@@ -14,6 +13,7 @@ from shared.core.errors import NotFound
 from shared.core.principal import Principal
 from shared.llm.conversation import Json, Message, ToolCall, ToolResult
 from shared.runs.history import history_of
+from shared.runs.log import RunLog
 from shared.runs.runs import Runs
 from shared.runs.said import said_view
 from shared.runs.scrubbing import scrubbed, scrubbed_call
@@ -23,20 +23,29 @@ async def turn_events(
     config: Config, runs: Runs, caller: Principal, turn: Json, messages: list[Message]
 ) -> tuple[str | None, list[Json]]:
     """The run that they are of, if it is still kept, and the events."""
+    if log := await _run_of(runs, caller, turn):
+        events = await history_of(config, log)
+        if events[0]["input"] is None:  # It is private, but not from those who read its thread.
+            events[0]["input"] = said_view(task_of(log).input)
+        return log.ref.id, events
     opening = _opening_of(messages)
-    if not turn.get("is_edited"):  # Then the run still has what was taken out of the turn.
-        with suppress(NotFound):
-            log = await runs.get(caller, turn["run"])
-            events = await history_of(config, log)
-            if events[0]["input"] is None:  # It is private, but not from those who read its thread.
-                events[0]["input"] = said_view(task_of(log).input)
-            return log.ref.id, events
     made = [
         {"type": "run.created", "input": said_view(opening)},
         *_events_in(config, messages[len(opening) :]),
         *_ending_of(turn["outcome"] or {}),
     ]
     return None, [event | {"id": n, "at": turn["at"]} for n, event in enumerate(made, 1)]
+
+
+async def _run_of(runs: Runs, caller: Principal, turn: Json) -> RunLog | None:
+    if turn.get("is_edited"):  # Then the run still has what was taken out of the turn.
+        return None
+    try:
+        log = await runs.get(caller, turn["run"])
+    except NotFound:
+        return None
+    # Once a run is gone, its Idempotency-Key can give another run the same id.
+    return log if log.created.at == turn["at"] else None
 
 
 def _opening_of(messages: list[Message]) -> list[Message]:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from shared.agents.earlier import replaced_runs
 from shared.agents.entities import Entity
 from shared.agents.past_runs import PastRun
 from shared.agents.task import AgentTask
@@ -42,6 +43,9 @@ class MemoryFeature(Feature):
     async def run_changed(self, log: RunLog) -> None:
         if not log.state.ended:
             return
+        # The agent that remembered them may not be the one that has answered in their place.
+        if replaced := await replaced_runs(self._services.agents.threads, log):
+            await self.delete_for_runs(log.ref.tenant, replaced)
         try:
             await self._keep_messages(log)
         finally:  # An embedder's failure must not leave erased words in the run.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shared.agents.earlier import replaced_runs
 from shared.agents.past_runs import PastRun
 from shared.feature import Feature, SweepJob
 from shared.features.planning.admission import Admission
@@ -12,6 +13,7 @@ from shared.features.planning.history import History
 from shared.features.planning.learned_types import LearnedTaskTypes
 from shared.features.planning.learning import Learning
 from shared.features.planning.pipeline import Pipeline
+from shared.features.planning.quotations import unquote_noted
 from shared.features.planning.toolset import SessionTools
 from shared.runs.log import RunLog
 from shared.services import Services
@@ -28,6 +30,7 @@ class PlanningFeature(Feature):
     def __init__(self, services: Services) -> None:
         config, documents = services.config, services.store.documents
         runs, agents = services.runs, services.agents
+        self._threads = agents.threads
         agents.starter.admission = Admission(config, documents, runs)
         self.session_tools = SessionTools(config, agents.tools, services.is_local)
         self.history = History(config, documents, services.sealer, runs, services.run_data)
@@ -51,7 +54,13 @@ class PlanningFeature(Feature):
         self.personal_data = [self.history, self.learning.deltas]
 
     async def run_changed(self, log: RunLog) -> None:
+        if not log.state.ended:
+            return
         await self.history.keep(log)
+        await unquote_noted(self.history.runs, log)
+        # Whichever agent has answered in their place.
+        if replaced := await replaced_runs(self._threads, log):
+            await self.delete_for_runs(log.ref.tenant, replaced)
 
     async def delete_for_runs(self, tenant: str, past: Sequence[PastRun]) -> None:
         await self.history.delete_for(tenant, past)

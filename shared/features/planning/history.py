@@ -3,19 +3,18 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from hashlib import sha256
-from typing import Any
 
 from shared.agents.past_runs import PastRun
 from shared.config import Config
 from shared.core.errors import Conflict, NotFound
 from shared.core.principal import SYSTEM_TENANT, Principal, user_of
 from shared.core.text.sections import clipped
+from shared.features.planning.quotations import unquote
 from shared.features.planning.session import Session
 from shared.features.planning.views import task_results
 from shared.llm.conversation import Json
-from shared.runs.deletion import delete_if_ended_at, delete_run, rewrite_run
+from shared.runs.deletion import delete_if_ended_at, delete_run
 from shared.runs.log import RunLog, RunRef
 from shared.runs.personal_data import RunData
 from shared.runs.runs import Runs
@@ -30,7 +29,6 @@ from shared.users.personal_data import Exported, json_lines
 FORMAT = Format("session record")
 EXPIRY_FORMAT = Format("session expiry")
 PAGE_SIZE = 50
-RECALLED_CHARACTERS = 300
 # So that any record fits a document.
 TEXT_CHARACTERS = 40_000
 """Limit: Characters of a request, and of an answer, that history keeps. The rest is cut."""
@@ -133,7 +131,7 @@ class History:
         """With its run, which holds the same words. That goes first, or it would bring it back."""
         records, key = await self._place(caller, session_id)
         await delete_run(self.runs, self.runs.log(RunRef(caller.tenant, session_id)))
-        await self._remove(records, key)
+        await self._forget(caller.tenant, records, [key])
 
     async def export(self, tenant: str, user: str) -> AsyncIterator[Exported]:
         records = (record async for _, _, record in self._of_user(tenant, user))
@@ -160,25 +158,16 @@ class History:
         ids = {run.id for run in past}
         for owner in {None, *(run.owner for run in past)}:
             records = self._records(tenant, owner)
-            keys = [row.key async for row in _ids(records).scan()]
-            # Twice as many as were shown it, as sessions end in another order than they begin.
-            reach = 2 * self.config.history.max_sessions_in_context
-            for number, key in enumerate(keys, 1):
-                if _run_in(key) not in ids:
-                    continue
-                if record := await records.get(key):
-                    later = [run for run in map(_run_in, keys[number:]) if run not in ids]
-                    await self._unquote(tenant, self._opened(records, record), later[:reach])
-                await self._remove(records, key)
+            keys = [row.key async for row in _ids(records).scan() if _run_in(row.key) in ids]
+            await self._forget(tenant, records, keys)
 
-    async def _unquote(self, tenant: str, record: Json, later_runs: list[str]) -> None:
-        """Take a session out of the stored prompts of those that were told of it."""
-        without = partial(_without, summary_of(record))
-
-        for run in later_runs:
-            log = self.runs.log(RunRef(tenant, run))
-            if (await log.refresh()).ended:
-                await rewrite_run(self.runs, log, without)
+    async def _forget(self, tenant: str, records: Collection[Json], keys: list[str]) -> None:
+        """The records go last, as they lead to the runs that were told of them."""
+        stored = [await records.get(key) for key in keys]
+        found = [self._opened(records, record) for record in stored if record]
+        await unquote(self.runs, tenant, found)
+        for key in keys:
+            await self._remove(records, key)
 
     async def delete_expired_runs(self) -> None:
         async def delete(mark: Json) -> None:
@@ -214,23 +203,6 @@ class History:
     def _expiring(self) -> DueQueue[Json]:
         partition = f"{SYSTEM_TENANT}/expiring-sessions"
         return DueQueue(Collection(self.documents, partition, EXPIRY_FORMAT, Json))
-
-
-def summary_of(record: Json) -> str:
-    """As later sessions are told of it."""
-    return f"{_one_line(record['request'])} => {_one_line(record['response'])}"
-
-
-def _one_line(text: str | None) -> str:
-    return " ".join(clipped(text or "", RECALLED_CHARACTERS).split())
-
-
-def _without(quoted: str, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without(quoted, item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without(quoted, item) for item in value]
-    return value.replace(quoted, "[deleted]") if isinstance(value, str) else value
 
 
 def _run_in(key: str) -> str:

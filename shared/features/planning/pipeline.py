@@ -26,10 +26,11 @@ from shared.features.planning.capabilities import Capabilities
 from shared.features.planning.decomposition import plan, planned_tasks
 from shared.features.planning.graph import TaskGraph, finish, has_started
 from shared.features.planning.handlers import Handlers
-from shared.features.planning.history import History, summary_of
+from shared.features.planning.history import History
 from shared.features.planning.intent import is_chat
 from shared.features.planning.learning import Learning
 from shared.features.planning.plan import MAX_PLANS, Task
+from shared.features.planning.quotations import summary_of
 from shared.features.planning.session import Session, is_yes
 from shared.features.planning.toolset import SessionTools
 from shared.features.planning.views import session_view, task_files

@@ -76,6 +76,24 @@ def test_nothing_is_left_of_a_planned_agents_chat(cortex, chat, brain):
     assert cortex.run(other["id"])["output"] == other["output"]
 
 
+def test_a_planned_agents_chat_is_taken_out_of_private_runs_and_those_at_work(cortex, chat, brain):
+    word, hold = uuid4().hex, threading.Event()
+    chat.send(f"Write of {word}.", **PLANNED)
+    eventually(lambda: chat.call("GET", "/v1/sessions").json()["data"])
+    chat.send("Write in private.", thread="private", privateData=True, **PLANNED)
+    brain.asked.clear()
+    brain.answers["a"] = Say("At work.", hold=hold)
+    working = chat.post(input="Write on.", thread="working", **PLANNED).json()["id"]
+    eventually(lambda: brain.asked["a"])
+    assert word in brain.said_to("plan")
+
+    delete(chat)
+    hold.set()
+
+    assert cortex.finished(working)["status"] == "completed"
+    eventually(lambda: not places_of(cortex, word))
+
+
 def test_nothing_is_left_of_a_planned_agents_chat_that_was_at_work(cortex, chat, brain):
     word, hold = uuid4().hex, threading.Event()
     brain.answers["a"] = Say("At work.", hold=hold)

@@ -10,6 +10,7 @@ from shared.core.errors import Unavailable
 from shared.runs.runs import Runs
 from tests.api.chat.conftest import AGENT, MODEL_ALONE, PLANNED
 from tests.support.brain import text_of
+from tests.support.processes import eventually
 from tests.support.provider import Say, fail
 
 PAY = Say(calls=[("bank__pay", {})])
@@ -72,6 +73,50 @@ def test_an_agent_does_not_remember_an_edited_message(chat, provider):
 
     assert "Rome" in text_of(script.requests[-1])
     assert "Paris" not in text_of(script.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("first", "kept"),
+    [({"entity": "friend"}, "/api/memories?namespace=friend"), (PLANNED, "/v1/sessions")],
+)
+def test_an_edited_message_is_forgotten_though_another_agent_answers(chat, brain, first, kept):
+    def is_known():
+        return "Paris" in chat.call("GET", kept).raise_for_status().text
+
+    chat.send("Write that I live in Paris.", **first)
+    eventually(is_known)
+
+    chat.send("I live in Rome.", replaces=1, **MODEL_ALONE)
+
+    eventually(lambda: not is_known())
+
+
+def test_a_page_that_regenerates_is_asked_before_a_write_is_repeated(chat, provider, bank):
+    script = provider.script(lambda request: PAY if len(script.requests) % 2 else Say("Done."))
+    sent = bank.count("tools/call")
+    message = {"id": "mine", "role": "user", "parts": [{"type": "text", "text": script.prompt}]}
+    body = {"id": chat.id, "messages": [message]}
+    assert "Done." in chat.call("POST", "/v1/ai-sdk/clerk", json=body).text
+
+    for _ in ("past the write", "past a try that wrote nothing"):
+        again = chat.call("POST", "/v1/ai-sdk/clerk", json=body | {"trigger": "regenerate-message"})
+        run = again.headers["x-cortex-run-id"]
+        assert "tool-approval-request" in again.text
+        chat.cortex.answer(run, chat.cortex.run(run)["pending"][0], approved=False)
+        list(chat.cortex.events(run))
+
+    assert bank.count("tools/call") == sent + 1
+
+
+def test_a_turn_does_not_show_a_later_run_that_has_its_id(chat):
+    chat.headers["idempotency-key"] = "same"
+    run = chat.send("First.")["id"]
+    chat.call("DELETE", f"/v1/runs/{run}").raise_for_status()
+    assert chat.send("Elsewhere.", thread="another")["id"] == run
+
+    (turn,) = chat.call("GET", f"/v1/threads/{chat.id}/turns").json()["data"]
+
+    assert (turn["run"], turn["events"][0]["input"][0]["text"]) == (None, "First.")
 
 
 def test_a_retry_of_a_private_message_is_private(chat):

@@ -82,6 +82,7 @@ def test_runs_and_history_are_as_they_were(cortex, maker):
         assert_unchanged(cortex, f"/v1/runs/{run['id']}", run)
     assert {maker.turn["id"], session, maker.waiting} <= set(listed(cortex, "/v1/runs"))
     assert list(cortex.events(session))[-1]["type"] == "run.completed"
+    assert send(cortex, "GET", f"/v1/runs/{session}/history")["data"][-1]["type"] == "run.completed"
     assert "Tides" in cortex.http.get(maker.session["files"][0]["url"]).text
     assert f"a page for {maker.name}" in str(send(cortex, "GET", f"/v1/sessions/{session}"))
     assert session in str(send(cortex, "GET", "/v1/sessions"))
@@ -96,6 +97,9 @@ def test_a_thread_and_a_stored_response_go_on(cortex, maker):
     assert maker.name in listed(cortex, "/v1/threads")
     assert_unchanged(cortex, f"/v1/threads/{maker.name}/messages", {"data": maker.messages})
     assert_unchanged(cortex, f"/v1/responses/{response}", maker.response)
+    (shown,) = send(cortex, "GET", f"/v1/threads/{maker.name}/turns")["data"]
+    assert shown["run"] == maker.turn["id"]
+    assert said in shown["events"][0]["input"][0]["text"]
 
     turn = cortex.finished(start(cortex, "Go on.", "plain", thread=maker.name))
     answer = cortex.openai.responses.create(

@@ -77,7 +77,7 @@ async def send_ai_sdk_messages(call: CurrentCall, agent: str) -> Response:
       parameters}}}`. One is left out if the agent has a tool of its name.
     - Citations are source parts, and files that the run made are file parts with links for an hour.
     - Regenerating or editing a message replaces that turn and the later ones. The model still sees
-      a turn whose tools changed something.
+      a turn whose tools changed something, and each write in the new answer then takes approval.
 
     Closing the stream does not stop the run. Cancel the one in `x-cortex-run-id`, or send a new
     message. While a write is under way or an operator's approval is pending, a new message gets 409
