@@ -161,7 +161,8 @@ def fill(cortex, provider, google):
     once = {"idempotency-key": "mine"}
     ids.session = made("/v1/runs", {"input": "Write a page.", "entity": "Ada"}, **once)["id"]
     ids.turn = made("/v1/runs", {"input": secret, "entity": "common", "thread": "mine"})["id"]
-    script = provider.script(Say(calls=[(n, {"what": PRIVATE}) for n in ("Pay", "Pay", "Look")]))
+    tools = ("Pay", "Pay", "Look", PRIVATE)  # The last is unknown, so it has a result at once.
+    script = provider.script(Say(calls=[(name, {"what": PRIVATE}) for name in tools]))
     look = [{"function": {"name": "Look"}}]
     ids.run = cortex.start_run(script, entity="mine", model="m", clientSideTools=look)
     eventually(lambda: len(cortex.waiting(ids.run)) == 3)
@@ -303,6 +304,7 @@ def run_probes(ids):
     yield Probe("GET /v1/runs/{run}", path=run)
     yield Probe("GET /v1/runs/{run}", path=f"/v1/runs/{ids.job}")
     yield Probe("GET /v1/runs/{run}/steps", path=f"{run}/steps", shows="")
+    yield Probe("GET /v1/runs/{run}/result", path=f"{run}/result?step=main/1/3")
     yield Probe("GET /v1/runs/{run}/prompts", path=f"{run}/prompts")
     yield Probe("POST /v1/runs/{run}/replay", {}, f"/v1/runs/{ids.turn}/replay")
     yield Probe("GET /v1/runs/{run}/events", path=f"{session}/events")

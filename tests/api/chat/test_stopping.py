@@ -111,12 +111,33 @@ def begin_response(key):
     return key.post("/v1/responses", {"model": "cortex-agent/careful", "input": key.script.prompt})
 
 
-def by_responses(key, approved, *more):
+def verdict_for_response(key, approved, *more):
     first = key.first.json()
     verdict = {"approval_request_id": first["output"][-1]["id"], "approve": approved}
     items = [{"type": "mcp_approval_response", **verdict}, *more]
-    body = {"model": "cortex-agent/careful", "previous_response_id": first["id"], "input": items}
-    return key.post("/v1/responses", body).text
+    return {"model": "cortex-agent/careful", "previous_response_id": first["id"], "input": items}
+
+
+def by_responses(key, approved, *more):
+    return key.post("/v1/responses", verdict_for_response(key, approved, *more)).text
+
+
+def by_responses_socket(key, approved):
+    with connect(f"ws{key.cortex.url[4:]}/v1/responses", additional_headers=key.headers) as socket:
+        socket.send(json.dumps({"type": "response.create", **verdict_for_response(key, approved)}))
+        return socket.recv(30)
+
+
+def begin_ag_ui(key, **more):
+    asked = {"id": "1", "role": "user", "content": key.script.prompt}
+    body = {"threadId": key.chat, "runId": uuid4().hex, "messages": [asked], **more}
+    empty = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
+    return key.post("/v1/ag-ui/careful", body | empty)
+
+
+def by_ag_ui(key, approved):
+    answer = {"interruptId": key.pending, "status": "resolved", "payload": {"approved": approved}}
+    return begin_ag_ui(key, resume=[answer]).text
 
 
 def begin_page(key, *more):
@@ -136,7 +157,9 @@ VERDICTS = {
     "graphql": (begin_run, by_graphql),
     "a2a": (begin_run, by_a2a),
     "responses": (begin_response, by_responses),
+    "responses socket": (begin_response, by_responses_socket),
     "ai sdk": (begin_page, by_page),
+    "ag-ui": (begin_ag_ui, by_ag_ui),
 }
 
 
@@ -154,6 +177,9 @@ def test_nothing_else_gets_past_the_rate_beside_a_stop(cortex, provider):
     key = Spent(cortex, provider, begin_response)
     cancel = f'cancelRequest(requestId: "{key.run}")'
     steer = f'injectAgentMessage(requestId: "{key.run}", message: "More.")'
+    plain = {"model": "m", "instructions": "Write a poem."}
+    (denial,) = verdict_for_response(key, False)["input"]
+    denial["approval_request_id"] = "not-ours"
 
     replies = [
         mutate(key, f"{cancel} {steer}"),
@@ -165,7 +191,9 @@ def test_nothing_else_gets_past_the_rate_beside_a_stop(cortex, provider):
         by_responses(key, False, {"role": "user", "content": "More."}),
         key.post("/v1/responses", {"model": "m", "input": "Hi"}).text,
         key.post("/v1/responses", {"model": "m", "input": [1]}).text,
+        key.post("/v1/responses", plain | {"input": [denial]}).text,
         begin_page(key).text,
+        begin_ag_ui(key).text,
         key.post("/v1/agent/threads/t/chat", {"text": "Hi"}).text,
         key.post(f"/v1/runs/{key.run}/pending/{key.pending}", {"answer": "More."}).text,
     ]
@@ -181,6 +209,7 @@ def test_no_route_that_only_stops_is_refused_for_rate(cortex, provider):
     stops = [path for path in paths if path.endswith(endings)]
 
     assert len(stops) >= 9
+    assert cortex.http.delete("/v1/users/someone", headers=key.headers).is_success
     assert [path for path in stops if key.post(path).status_code == 429] == []
     assert (
         key.post("/v1/agent/threads/t/chat", {"text": "No", "approved": False}).status_code == 409
