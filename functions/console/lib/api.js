@@ -2,6 +2,7 @@
 
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 8000;
+const TEXT_OR_KEY = /"[^"\\]*(?:\\.[^"\\]*)*":?/g;
 const LAST_EVENTS = ["run.completed", "run.failed", "run.cancelled"];
 
 /** Tells the shell: `online`, `offline` and `signed-out`. */
@@ -30,11 +31,19 @@ export async function api(path, options) {
   return response.status === 204 ? null : response.json();
 }
 
-/** As `api`, for JSON that is only shown. `JSON.stringify` gives its numbers as they were written. */
+/** As `api`, for JSON that is only shown. Its numbers and the order of its keys stay as written. */
 export async function exactJson(path, options) {
-  const keep = (_, value, { source } = {}) =>
-    typeof value === "number" && source && source !== `${value}` ? JSON.rawJSON(source) : value;
-  return JSON.parse(await (await send(path, options)).text(), keep);
+  // An object puts keys that look like numbers first, so each key is parsed with a prefix.
+  const prefixed = (token) => (token.endsWith(":") ? `"_${token.slice(1)}` : token);
+  const text = await (await send(path, options)).text();
+  return JSON.parse(text.replace(TEXT_OR_KEY, prefixed), asWritten);
+}
+
+function asWritten(_, value, { source } = {}) {
+  if (typeof value === "number" && source && source !== `${value}`) return JSON.rawJSON(source);
+  if (!(value instanceof Object) || Array.isArray(value)) return value;
+  const members = Object.entries(value).map(([key, member]) => [key.slice(1), member]);
+  return new Proxy(Object.fromEntries(members), { ownKeys: () => members.map(([key]) => key) });
 }
 
 /** Saves the answer as a file. Unlike a link, it throws a refusal and does not save it. */

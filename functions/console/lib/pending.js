@@ -43,7 +43,8 @@ function card(iconName, title, tool, ...children) {
 }
 
 function approval({ tool, arguments_text: given, preview, operator_only }, answer, me) {
-  const reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason" });
+  const placeholder = "Reason (optional, the user sees it)";
+  const reason = h("input", { placeholder, "aria-label": "Reason" });
   const refusal = h("div", { hidden: true });
   const button = (kind, label, body) => {
     const onclick = action(async () => {

@@ -61,6 +61,7 @@ def test_a_planned_agents_deleted_chat_is_gone_from_its_history_and_learning(ten
     assert "owls" in tenant.http.get("/v1/deltas").text
 
     button(page, "Delete chat").click()
+    expect(page.get_by_role("dialog")).to_contain_text("“Write of owls.” is deleted")
     button(page, "Delete").click()
 
     expect(page.get_by_text("Your chats will be listed here.")).to_be_visible()

@@ -33,6 +33,8 @@ KEEPS_TOKENS = r"""async () => {
     return `{${members}}` !== text || meaning(editable) !== meaning(text) || isHidden;
   });
 }"""
+AS_PROMPTS_SHOW_IT = """async () =>
+  JSON.stringify(await (await import("/console/lib/api.js")).exactJson("/written"))"""
 
 
 def test_an_approval_shows_exactly_what_the_tool_gets_and_an_edit_rounds_nothing(
@@ -69,6 +71,9 @@ def test_an_approval_shows_exactly_what_the_tool_gets_and_an_edit_rounds_nothing
         '"account": 9007199254740993, "2": 1.0'
     )
     assert page.evaluate(KEEPS_TOKENS) == []
+    written = '{"b":[1.0,{"2":"a\\":","1":null}],"10":9007199254740993,"9":{},"__proto__":"x"}'
+    page.route("**/written", lambda route: route.fulfill(body=written))
+    assert page.evaluate(AS_PROMPTS_SHOW_IT) == written
 
 
 def test_the_cost_of_a_stopped_answer_comes_to_the_chat_and_the_runs_page(tenant, provider, visit):

@@ -188,6 +188,7 @@ def test_a_reload_keeps_a_denial_a_stopped_answer_and_calls_that_share_an_id(
     send(page, script.prompt, to="cautious")
     button(page, "Deny").click()
     expect(page.get_by_role("group", name="Approval needed")).to_contain_text("second")
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
     button(page, "Approve").click()
     expect(answers(page)).to_have_text(["Half"])
     button(page, "Stop").click()
@@ -207,7 +208,7 @@ def test_a_reload_keeps_a_denial_a_stopped_answer_and_calls_that_share_an_id(
 def test_a_chat_follows_another_tab_and_another_client(cortex, provider, visit):
     script, thread = provider.script("One.", "Two.", "Three."), uuid4().hex
     cortex.finished(cortex.start_run(script, thread=thread))
-    page = visit(cortex, f"#/chat/{thread}")
+    page = visit(cortex, f"#/chat/{thread}", expected=["404"])
     other = page.context.new_page()
     page.clock.install()
     other.goto(page.url)
@@ -223,6 +224,12 @@ def test_a_chat_follows_another_tab_and_another_client(cortex, provider, visit):
     page.clock.fast_forward(3000)  # To its next look.
 
     expect(answers(other)).to_have_text(["One.", "Two.", "Three."])
+    cortex.http.patch(f"/v1/threads/{thread}", json={"title": "Counting"}).raise_for_status()
+    page.clock.fast_forward(3000)
+    expect(other.get_by_role("heading", level=1)).to_have_text("Counting")
+    cortex.http.delete(f"/v1/threads/{thread}").raise_for_status()
+    page.clock.fast_forward(3000)
+    expect(other.get_by_text("There is no such chat")).to_be_visible()
 
 
 def test_a_message_for_a_run_at_work_is_taken_once_though_its_reply_is_lost(
@@ -250,6 +257,8 @@ def test_a_message_for_a_run_at_work_is_taken_once_though_its_reply_is_lost(
         expect(page.locator(".request p")).to_have_text([script.prompt, "Be brief."])
         expect(answers(page)).to_have_text(["Well then.", "Briefly."])
         page.reload()
+    button(page, "Retry").click()
+    expect(page.get_by_role("dialog")).to_contain_text("This removes your later message")
 
 
 def test_reasoning_arrives_folded_before_the_answer(cortex, provider, visit):

@@ -92,6 +92,7 @@ def test_runs_are_filtered_and_cancelled_and_a_failure_says_why(tenant, provider
 
     page.get_by_role("link", name="boss").click()
     page.get_by_role("button", name="Cancel run").click()
+    expect(page.get_by_role("dialog")).to_contain_text("“boss”")
     page.get_by_role("button", name="Stop it").click()
     expect(page.locator(".run-head").get_by_role("status")).to_have_text("cancelled")
     expect(page.locator(".timeline summary").last).to_contain_text("cancelled")

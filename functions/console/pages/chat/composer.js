@@ -57,7 +57,7 @@ export class Composer {
     const box = h(".composer", this.#chips, this.#text, controls, this.#chooser);
     this.element = h(".stack", this.#refusal, box);
     conversation.addEventListener("state", () => this.#update());
-    conversation.addEventListener("rewound", () => this.focusUnlessTouch());
+    conversation.addEventListener("lost-focus", () => this.focusUnlessTouch());
     for (const type of ["dragover", "drop"]) {
       page.addEventListener(type, (event) => {
         if (!event.dataTransfer.types.includes("Files")) return;

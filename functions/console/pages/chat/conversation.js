@@ -11,7 +11,10 @@ const TITLE_CHARACTERS = 80;
 const NEAR_END_PIXELS = 40;
 const POLL_MS = 3000;
 
-/** Tells of `begun` (a new thread, with its title), `sent`, `rewound` and `state`. */
+/**
+ * Tells of `begun` (a new thread, with its title), `sent`, `lost-focus` and `state`. For what
+ * others do, it tells of `looked` (with the thread as it is now) and `deleted`.
+ */
 export class Conversation extends EventTarget {
   #context;
   #isNew;
@@ -35,6 +38,7 @@ export class Conversation extends EventTarget {
       ...context,
       rewinder: new Rewinder(this, context.picker),
       rated: (turn) => this.#rated(turn),
+      lostFocus: () => this.dispatchEvent(new Event("lost-focus")),
     };
     this.element = h(
       ".conversation",
@@ -74,8 +78,11 @@ export class Conversation extends EventTarget {
     this.#shown.at(-1)?.element.querySelector("button.edit")?.click();
   }
 
-  turnsAfter(turn) {
-    return this.#shown.filter(({ number }) => number > turn.number).length;
+  /** How many the person has sent since the one that began `turn`, also while the agent worked. */
+  messagesAfter(turn) {
+    const turns = this.#shown.filter(({ number }) => number >= turn.number);
+    const added = turns.flatMap(({ view }) => view.ofKind("message")).filter((m) => !m.isInput);
+    return turns.length - 1 + added.length;
   }
 
   stop() {
@@ -99,9 +106,10 @@ export class Conversation extends EventTarget {
       this.#unconfirmedMessage = null;
       return true;
     } catch (error) {
-      if (error.status !== 409) throw error; // It has just ended.
-      this.#unconfirmedMessage = null;
-      return false;
+      const wasRefused = error.status >= 400 && error.status < 500;
+      if (wasRefused) this.#unconfirmedMessage = null;
+      if (error.status === 409) return false; // It has just ended.
+      throw error;
     }
   }
 
@@ -149,12 +157,14 @@ export class Conversation extends EventTarget {
         await sleep(POLL_MS, signal);
         if (this.#isNew || document.hidden) continue;
         const latest = await api(this.#path, { signal });
+        this.dispatchEvent(new CustomEvent("looked", { detail: latest }));
         const isShown = latest.latest_run && latest.latest_run === this.#shown.at(-1)?.run;
         if (isShown || latest.updated_at === seen) continue;
         // A thread names its run a moment before that run can be read.
         if (await this.#catchUp()) seen = latest.updated_at;
       } catch (error) {
-        if (error.status === 404) return; // It was deleted. Other failures may pass.
+        // Other failures may pass.
+        if (error.code === "thread_not_found") return this.dispatchEvent(new Event("deleted"));
       }
     }
   }

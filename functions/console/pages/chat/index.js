@@ -31,10 +31,7 @@ export async function render(main, { args: [id], signal, me, side }) {
       id ? api(pathOf(id), { signal }).catch(unlessMissing) : null,
       loadPicker(me, signal),
     ]);
-    if (id && !thread) {
-      const again = h("a.button", { href: "#/chat" }, "New chat");
-      return empty("chat", "There is no such chat", "It may have been deleted.", again);
-    }
+    if (id && !thread) return missingChat();
     if (!picker) {
       const hint = "Ask this server's operator to add cortex-agent to its models.";
       return empty("key", "This key may use no agent", hint);
@@ -64,7 +61,7 @@ export async function render(main, { args: [id], signal, me, side }) {
       list.refresh(conversation.id);
     };
     const save = action(() => exportChat(path, heading.textContent));
-    const remove = action(() => deleteChat(path, draft));
+    const remove = action(() => deleteChat(path, heading.textContent, draft));
     const buttons = h(
       ".row",
       isOwn && iconButton("edit", "Rename chat", () => rename(path, heading.textContent, renamed)),
@@ -79,6 +76,13 @@ export async function render(main, { args: [id], signal, me, side }) {
       name(title);
     });
     conversation.addEventListener("sent", () => list.refresh(conversation.id));
+    conversation.addEventListener("looked", ({ detail: latest }) => {
+      if (latest.title && latest.title !== heading.textContent) renamed(latest);
+    });
+    conversation.addEventListener("deleted", () => {
+      page.replaceWith(missingChat());
+      list.refresh();
+    });
     if (thread) {
       name(thread.title || "Untitled");
       picker.choose(thread);
@@ -96,6 +100,11 @@ export async function render(main, { args: [id], signal, me, side }) {
 }
 
 const pathOf = (id) => `/v1/threads/${encodeURIComponent(id)}`;
+
+function missingChat() {
+  const again = h("a.button", { href: "#/chat" }, "New chat");
+  return empty("chat", "There is no such chat", "It may have been deleted.", again);
+}
 
 function starters(composer) {
   const question = "What can you help me with?";
@@ -119,9 +128,10 @@ function unlessMissing(error) {
   if (error.code !== "thread_not_found") throw error;
 }
 
-async function deleteChat(path, draft) {
+async function deleteChat(path, title, draft) {
   const consequence =
-    "Its messages, runs and files are deleted for good, and what the agent remembered from it.";
+    `“${title}” is deleted for good, with its messages, runs and files, ` +
+    "and what the agent remembered from it.";
   if (!(await confirm("Delete this chat?", consequence, "Delete"))) return;
   await api(path, { method: "DELETE" });
   draft.write("", []);

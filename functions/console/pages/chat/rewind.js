@@ -84,12 +84,12 @@ export class Rewinder {
       if (!(await confirm("This may repeat a change", consequence, verb))) return false;
       await this.#conversation.startRun({ ...body, confirm_writes: true });
     }
-    this.#conversation.dispatchEvent(new Event("rewound"));
+    this.#conversation.dispatchEvent(new Event("lost-focus"));
     return true;
   }
 
   #laterWords(turn) {
-    const later = this.#conversation.turnsAfter(turn);
+    const later = this.#conversation.messagesAfter(turn);
     if (!later) return "";
     const messages = later === 1 ? "message" : `${later} messages`;
     return `This removes your later ${messages} from the chat.`;

@@ -29,7 +29,7 @@ export class Turn {
 
   /**
    * The first is one of `GET /v1/threads/{id}/turns`. `context` has `me`, `signal` and `isOwn`,
-   * a `rewinder`, and is told that a turn was `rated(turn)`.
+   * a `rewinder`, and is told that a turn was `rated(turn)`, or has `lostFocus()` with a card.
    */
   constructor({ number, run, replaced, events }, context) {
     Object.assign(this, { number, run });
@@ -81,6 +81,7 @@ export class Turn {
     const make = partMakerFor(item);
     let part = this.#drawn.get(item);
     if (part?.make !== make) {
+      if (part?.element.contains(document.activeElement)) this.#context.lostFocus();
       part?.element.remove();
       this.#drawn.delete(item);
       if (!make) return;

@@ -14,7 +14,7 @@ import { thumbs } from "../../lib/run/thumbs.js";
 import { isOpen, RunView } from "../../lib/run/view.js";
 import { runHead } from "./head.js";
 import { hasPrompts } from "./rights.js";
-import { scoreBadge } from "./list.js";
+import { scoreBadge, titleOf } from "./list.js";
 import { taskGraph } from "./tasks.js";
 import { timeline } from "./timeline.js";
 
@@ -47,7 +47,8 @@ export async function runPage(main, id, { signal, me }) {
   fill(main, h(".page.run", head.elements, parts, section("Timeline", steps.element)));
 
   async function stop() {
-    const consequence = "What it is doing stops now. What it has done stays done.";
+    const named = `“${titleOf(run)}”${run.user ? `, for ${run.user},` : ""}`;
+    const consequence = `${named} stops now. What it has done stays done.`;
     if (await confirm("Cancel this run?", consequence, "Stop it")) {
       await api(`${pathOf(id)}/cancel`, { method: "POST" });
     }
