@@ -10,7 +10,7 @@ import orjson
 
 from shared.agents.entities import Entity
 from shared.agents.guarded_calls import CallGuard
-from shared.agents.rounds import call_key, calls_of, pending_id, task_of, tool_step
+from shared.agents.rounds import call_key, calls_of, pending_id, task_of, tool_step, turn_in_thread
 from shared.agents.selection import ToolSelection
 from shared.agents.terms import change_in, terms_of
 from shared.agents.tool_errors import interrupts_step, output_for
@@ -210,6 +210,9 @@ async def problem_with(call: PlannedCall) -> str | None:
         call.tool = call.tool.given(arguments)
         if call.guard and call.guard.question:  # Its caller must not be able to wave it through.
             call.tool = replace(call.tool, approval="operator")
+        turn = turn_in_thread(call.log)
+        if turn and turn.asks_before_writes and call.tool.effect == "write":
+            call.tool = replace(call.tool, approval=strictest(call.tool.approval, "always"))
         if call.tool.rule:
             rule = await call.tool.rule(arguments, call.context())
             call.tool = replace(call.tool, approval=strictest(call.tool.approval, rule))
@@ -251,7 +254,7 @@ def _repeats_unchecked(call: PlannedCall) -> bool:
 def _is_same(one: ToolCall, other: ToolCall) -> bool:
     if one.name.lower() != other.name.lower():
         return False
-    return valid_json(one.arguments) == valid_json(other.arguments)
+    return bool(valid_json(one.arguments) == valid_json(other.arguments))
 
 
 def _question(call: PlannedCall) -> Asked | None:

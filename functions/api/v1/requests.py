@@ -11,6 +11,7 @@ from functions.api.http.parameters import OPERATORS_ONLY, USUAL_PAGE, PageSize, 
 from functions.api.http.responses import ReplyShape, searched_page
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.replies import SearchedPageShape, UsageView
+from shared.config import Config
 from shared.core.moments import read_moment
 from shared.core.validation import read_names
 from shared.llm.conversation import Json
@@ -105,10 +106,12 @@ async def list_requests(
     wanted = _read_filters(filters, call.principal.user)
     managed = call.principal.managing(tenant)
     page = await page_of_requests(call.services.request_log, managed, wanted, after, limit)
-    views = [{"object": "request", "unpriced": row["cost"] is None} | row for row in page.items]
-    for view in views:
-        view["served_by"] = view["served_by"] and config.shown_name(view["served_by"])
-    return searched_page(views, page.cursor)
+    return searched_page([_view(config, row) for row in page.items], page.cursor)
+
+
+def _view(config: Config, row: Json) -> Json:
+    served_by = row["served_by"] and config.shown_name(row["served_by"])
+    return {"object": "request", "unpriced": row["cost"] is None} | row | {"served_by": served_by}
 
 
 def _read_filters(filters: Filters, user: str | None) -> RequestFilter:
