@@ -67,8 +67,9 @@ class Accounts:
         groups = read_names(query.get("group_by", USUAL_GROUPS), Row._fields, "group_by")
         lacking = read_names(query.get("without", ""), ("key", "user", "entity"), "without")
         wanted = {name: query[name] for name in FILTERS if query.get(name)}
-        if "model" in wanted and (found := self.config.find_model(wanted["model"])):
-            wanted["model"] = found[0]  # Usage is stored under the model's key.
+        if model := wanted.get("model"):
+            found = self.config.find_model(model)
+            wanted["model"] = self.config.shown_name(found[0] if found else model)
         if caller.user:
             wanted["user"] = caller.user
         if caller.role != "operator":
@@ -82,8 +83,8 @@ class Accounts:
             rows = usage_rows(self._documents, tenant)
             async for stored in rows.scan(after, before and f"{before}~"):
                 row = {"entity": UNRECORDED} | stored.value
+                row["model"] = self.config.shown_name(row["model"])
                 if wanted.items() <= row.items() and all(row[name] is None for name in lacking):
-                    row["model"] = self.config.shown_name(row["model"])
                     names = (*COUNTS, *MEDIA_COUNTS, "cost_nanodollars")
                     counts = {name: row.get(name, 0) for name in names}
                     sums[tuple(row[name] for name in groups)].update(counts)

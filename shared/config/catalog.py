@@ -96,6 +96,13 @@ def listed_models(vendor: str, provider: ProviderConfig) -> dict[str, ModelConfi
     return dict(sorted(models.items(), key=lambda item: end_of(item[1]), reverse=True))
 
 
+@cache
+def names_by_key() -> dict[str, str]:
+    """The vendors' own names for the models that the catalog gives another key."""
+    listed = (each for vendor in catalog().values() for each in vendor.get("models", {}).items())
+    return {entry["key"]: name for name, entry in listed if "key" in entry}
+
+
 def default_name(vendor: str, is_wanted: Callable[[ModelConfig], bool]) -> str | None:
     """The vendor's own name for its default among such models."""
     models = listed_models(vendor, ProviderConfig()).values()

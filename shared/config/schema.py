@@ -29,6 +29,7 @@ from shared.config.catalog import (
     is_usable,
     kinds_of,
     listed_models,
+    names_by_key,
     today,
     vendor_model,
 )
@@ -405,10 +406,10 @@ class Config(PlannedSettings):
         return name
 
     def shown_name(self, key: str) -> str:
-        """What reports call a model. Nobody asks for one of the catalog's by its key."""
-        model = self.served_models.get(key)
-        name = model.public_name if model and key not in self.models else None
-        return name if name and self.model_names[name] == key else key
+        """What reports call a model: its vendor's name for it, unless another model has that."""
+        name = names_by_key().get(key, key)
+        is_taken = self.model_names.get(name, key) != key
+        return key if key in self.models or is_taken else name
 
     def find_model(self, name: str) -> tuple[str, ModelConfig] | None:
         """A served model, or `provider/model` for one that the catalog lacks; with its key."""

@@ -38,7 +38,8 @@ def test_media_is_counted_and_priced(cortex, word):
 
     used = usage_of(cortex, word, 4)
     assert (used["tts-1"]["characters"], used["tts-1"]["cost"]) == (5, 5)
-    assert (used[FLUX]["items"], used[FLUX]["cost"]) == (1, 0.25)
+    flux = used["black-forest-labs/flux-1.1-pro"]
+    assert (flux["items"], flux["cost"]) == (1, 0.25)
     assert (used["gpt-image-1"]["output_tokens"], used["whisper-1"]["seconds"]) == (100, 2)
     assert used["gpt-image-1"]["cost"] > 0
 

@@ -123,6 +123,8 @@ def test_a_run_asks_waits_and_gives_its_files_and_a_thread_remembers(cortex, bra
     cortex.finished(cortex.http.post("/v1/runs", json=ask | {"input": "Write more."}).json()["id"])
     assert [m["content"] for m in brain.asked["plan"][-1]["messages"][1:]] == [
         "Write a page.",
+        "Title?",
+        "Owls",
         "<h1>Owls</h1>",
         "Write more.",
     ]
