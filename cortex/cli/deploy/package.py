@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 from cortex.cli.deploy.programs import run
 from cortex.cli.deploy.project import Project, ignore_file, listed
-from shared.config.document import read_text
 from shared.core.errors import ConfigError, Unavailable
 from shared.llm.embedders.files import SOURCES
 
@@ -70,6 +69,7 @@ def build(project: Project, out: Path) -> int:
 def install(project: Project, target: Path, *options: str | Path) -> None:
     """The project's requirements, and whatever the options add."""
     wanted = [word for file in project.requirements for word in ("--requirements", file)]
+    wanted += project.dependencies
     command = ("pip", "install", "--quiet", "--link-mode", "copy", "--target", target)
     run("uv", *command, "--python", sys.executable, *options, *wanted, cwd=project.folder)
 
@@ -84,10 +84,7 @@ def _add_project(project: Project, config: Path) -> None:
     """The template names one config file, whatever the project called its own."""
     config.parent.mkdir()
     _copy(project.folder, project.files, config.parent)
-    text = read_text(project.file) if project.file else ""
-    if project.file and project.file.suffix.lower() == ".json":
-        text = json.dumps(project.document.data, indent=2, ensure_ascii=False)
-    config.write_text(text, encoding="utf-8")
+    config.write_text(project.config_text, encoding="utf-8")
 
 
 def _use_scheduler(file: Path) -> None:

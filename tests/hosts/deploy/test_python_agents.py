@@ -1,7 +1,11 @@
 """`cortex deploy` of a project that is a Python file of agents."""
 
-from tests.hosts.deploy.conftest import OPENAI, deploy, write
-from tests.hosts.deploy.test_package import WHEEL, _as_under_uv_run, files_in  # noqa: F401
+import json
+from zipfile import ZipFile
+
+from cortex.cli.deploy.package import CONFIG, LIBRARIES
+from tests.hosts.deploy.conftest import OPENAI, deploy, small_checkout, write
+from tests.hosts.deploy.test_package import WHEEL, _as_under_uv_run  # noqa: F401
 
 APP = """
 import greeting
@@ -11,6 +15,24 @@ from tools.words import word
 agent = Agent("greeter", tools=[word])
 """
 WORDS = "def word() -> str:\n    return 'Hello'"
+
+
+def test_the_package_serves_the_named_file_with_the_dependencies_of_its_pyproject(tmp_path):
+    checkout, out = small_checkout(tmp_path / "checkout"), tmp_path / "package"
+    with ZipFile(wheel := tmp_path / "greeting-1-py3-none-any.whl", "w") as archive:
+        for name, text in WHEEL.items():
+            archive.writestr(name, text)
+    needs = ["cortex-control-plane", f"greeting @ {wheel.as_uri()}"]
+    pyproject = f"[project]\ndependencies = {json.dumps(needs)}"
+    files = {"app.py": APP, "tools/words.py": WORDS, "pyproject.toml": pyproject}
+    app = write(tmp_path / "mine", files) / "app.py"
+
+    for command in (["check"], ["package", "--out", out]):
+        done = deploy(*command, "--project", app, checkout=checkout, **OPENAI)
+        assert done.returncode == 0, done.stderr
+
+    assert json.loads((out / CONFIG).read_text()) == {"apps": ["app.py"]}
+    assert (out / LIBRARIES / "greeting.py").is_file()
 
 
 def test_what_an_agent_would_lack_on_azure_is_named(tmp_path):
