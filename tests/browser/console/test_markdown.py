@@ -55,6 +55,9 @@ KEPT = (
     *("$HOME/$USER:${a}${b}", "Price ($) and tax ($)", "价格$5，折扣后3$", "from $5 to about 9$"),
     *('$(pwd)/$(date) "$@" "$#"', "$5 (was 6$)"),
     *("__about__.py or a.__b__ or __c__()", "__snapshots__/a and b/__c__", "price*count*tax"),
+    *("COUNT(*) and COUNT(*)", "a[*].b[*].c", "(.*)-(.*)", ".*a.*", "α*β*γ", "3米*4米*5米"),
+    *("4111-****-****-1111", "***-**-1234 or ***-**-5678", "__setstate__, __rmul__, __DEV__"),
+    *("Use the <br> tag", "длина*ширина*высота"),
     *("<b>a</b> List<T> <xs:element>", "[Note]: important", "main.py and README.md", "~5 to ~9"),
 )
 # What each text has, as `{selector: [the text of each match]}`.
@@ -99,6 +102,13 @@ PARTS = {
     "| Cost ($) | `a|b` | Tax ($) |\n|-|-|-|\n| $|x|$ | `c || d`<br>e | $5 |": {
         "th": ["Cost ($)", "a|b", "Tax ($)"],
         "td": ["|x|", "c || de", "$5"],
+    },
+    "> a | b\n> -|-\n> | 1 | 2 | *3* | 4 \\| 5 |\n> | $$ | $$ |\n> |$|$|\n> | b | c |  |": {
+        "td": ["1", "2 | 3 | 4 | 5", "$$", "$$", "$", "$", "b", "c"]
+    },
+    "*see COUNT(*) here* (*a*) https://a.example/bดูที่นี่ https://a.example/wiki/東京。次": {
+        "em": ["see COUNT(*) here", "a"],
+        "a": ["https://a.example/b", "https://a.example/wiki/東京"],
     },
     "```py\ndef f():  # <b>\n    return 'a'\n```\n```nosuch\ndef\n```": {
         ".hljs-keyword": ["def", "return"],

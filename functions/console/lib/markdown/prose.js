@@ -2,17 +2,32 @@
 // paths, globs, names and sums, and it expects spaces that Chinese and Japanese do not have.
 
 const CJK = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\u3000-\u30ff\uff00-\uffef]/u;
-const ENDS_ADDRESS = new RegExp(`[\\s“”‘’…—]|${CJK.source}`, "gu");
+const NO_SPACES = /[\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u; // Nor have these.
+const OUTSIDE_A_TITLE = /(?<!\/wiki\/[\p{L}\p{M}\d_]{1,40})/u; // Of an article in such a script.
+const ENDS_ADDRESS = new RegExp(
+  `[\\s“”‘’…—]|(?:${CJK.source}|${NO_SPACES.source})${OUTSIDE_A_TITLE.source}`,
+  "gu",
+);
 // The folders of `C:\Program Files\a` are one word.
 const WORD = /(?:\b[a-z]:(?:\\[\w.()-]+(?: [\w.()-]+){0,3}(?=\\))+|\S)+/gi;
 // A drive, or a backslash that is not there to escape: `\d`, `a\.ssh`, `a\*.txt`, `.\_a`.
 const PATH = /\b[a-z]:\\|\\[\p{L}\d]|[\w%]\\\*?\.[a-z*]|^[.~]{1,2}\\/iu;
 
 // Any other `__word__` is bold, unless a dot, a slash or a bracket makes it part of a name.
-const SPECIAL_NAMES = `init main name all file doc dict class module version slots new del call repr
-  str len iter next enter exit aenter aexit eq lt hash bool add contains getitem setitem getattr
-  setattr post_init future builtins pycache tests mocks proto FILE LINE DIR`.split(/\s+/);
+const SPECIAL_NAMES = `abstractmethods aenter aexit aiter all anext annotations author await bases
+  bool builtins bytes call cause class class_getitem closure code complex contains context copy debug
+  deepcopy defaults del delete dict dir doc enter eq exit file fixtures float format fspath func
+  future ge globals gt hash import index init init_subclass int invert iter le len loader lt main
+  match_args metaclass missing mocks module mro name ne neg new next package path pos post_init
+  prepare proto pycache qualname reduce reduce_ex repr reversed round self set_name sizeof slots
+  snapshots spec str subclasses tablename tests traceback version weakref wrapped abs asm attribute
+  (?:get|set|del)(?:attr|attribute|item|state)? (?:instance|subclass)(?:check|hook)
+  [ri]?(?:add|sub|mul|matmul|truediv|floordiv|mod|divmod|pow|lshift|rshift|and|or|xor)
+  FILE LINE DIR DATE TIME FUNCTION CLASS METHOD NAMESPACE DEV GNUC APPLE VA_ARGS`.split(/\s+/);
 const SPECIAL = `__(?:${SPECIAL_NAMES.join("|")})__`;
+
+// What may stand beside the `*` of a product. In Chinese, emphasis has letters on both sides too.
+const FACTOR = String.raw`[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}\d²³)\]]`;
 
 // Each is tried where a run of `*` or `_` begins.
 const PART_OF_A_WORD = [
@@ -20,7 +35,11 @@ const PART_OF_A_WORD = [
   /(?<=(?:^|\s)\*[a-z]{2,40})\*[a-z]{1,40}[.,;:!?]?(?:\s|$)/iy, // *foo*bar
 ];
 const NEVER_OPENS = [
-  /(?<=[a-z\d)\]])\*(?=[\w(.-])/iy, // a*b*c
+  new RegExp(String.raw`(?<=${FACTOR})\*(?=${FACTOR}|[_(.-])`, "uy"), // a*b*c
+  /(?<=\p{L})\*\d/uy, // 3米*4米*5米
+  /\*+[)\]}]/y, // COUNT(*), a[*], (.*)
+  /(?<=(?:^|[\s(^|"'/])\.)\*/y, // .*a.*
+  /(?<=[\d*]-)\*+-|\*{3,}-\*/y, // 4111-****-****, ***-**-1234
   /(?<=[a-z\d)\]])\*\*(?=[\w(-])(?![a-z]+\*\*)/iy, // x**2 + y**2
   /\*(?=\/|[._-][a-z\d*{])(?!_[^_*]*_\*)/iy, // *.py, *_test.go
   /(?<=[^*][/\\]|\w[._-])\*(?!\*)/y, // src/*, test_*
@@ -34,7 +53,8 @@ const NEVER_CLOSES = [
   /(?<=[/\\])\*(?!\*)/y, // src/*
   /(?<=[/\\])\*\*[/\\](?!\*\*)/y, // src/**/a
   /(?<=[_.-])\*\.[a-z]/y, // test_*.py
-  /(?<=[a-z\d)\]])\*_?[a-z\d(]/iy, // a*b
+  new RegExp(String.raw`(?<=${FACTOR})\*_?(?![)\]])(?:${FACTOR}|\()`, "uy"), // a*b
+  /(?<=[([{])\*[)\]}]/y, // COUNT(*)
   new RegExp(`__(?<=\\b${SPECIAL})`, "y"), // __init__
   /(?<=[./\\]__\w{1,40})__|(?<=__\w{1,40})__\(/y, // a.__b__, __a__()
   /_+(?=\.[a-z*]|[/\\*]\.)/y, // _a_.py
