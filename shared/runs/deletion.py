@@ -6,6 +6,7 @@ from collections.abc import Callable
 from shared.core.errors import Conflict, CortexError, Unavailable
 from shared.core.principal import Principal, user_of
 from shared.llm.conversation import Json
+from shared.runs.entries import ToolAnswered
 from shared.runs.family import children_of
 from shared.runs.log import RunLog, RunRef
 from shared.runs.queries import matching_runs
@@ -104,11 +105,27 @@ async def erase_run(runs: Runs, ref: RunRef) -> None:
 
 async def rewrite_run(runs: Runs, log: RunLog, change: Callable[[Json], Json]) -> bool:
     """Take erased words out of an ended run. Whether there were any."""
+    was_in_blobs = await _rewrite_long_results(log, change)
     if not await log.stored.rewrite_all(change):
-        return False
+        return was_in_blobs
     await log.reload()
     await runs.listing.record(log)
     return True
+
+
+async def _rewrite_long_results(log: RunLog, change: Callable[[Json], Json]) -> bool:
+    """Their entries hold only their starts, so each is changed as if it held the whole."""
+    is_changed = False
+    for result in [*log.state.results.values()]:
+        if not (isinstance(result, ToolAnswered) and result.blob):
+            continue
+        text = (await log.stored.get_blob(result.blob)).decode()
+        entry = {"type": result.type, "step": result.step, "tool": result.tool, "text": text}
+        changed = change(entry)["text"]
+        if changed != text:
+            await log.stored.replace_blob(result.blob, changed.encode())
+            is_changed = True
+    return is_changed
 
 
 async def _is_kept(runs: Runs, log: RunLog) -> bool:

@@ -72,6 +72,10 @@ class Log:
         await self._store.blobs.put(f"{self._partition}/{name}", data)
         return name
 
+    async def replace_blob(self, name: str, data: bytes) -> None:
+        """Only to take erased content out of it. It keeps its name, which entries refer to."""
+        await self._store.blobs.put(f"{self._partition}/{name}", data)
+
     async def get_blob(self, name: str) -> bytes:
         data = await self._store.blobs.get(f"{self._partition}/{name}")
         if data is None:

@@ -241,7 +241,7 @@ async def get_tool_result(call: CurrentCall, log: NamedRun, step: str) -> Respon
         message = f"step: {log.ref.id} has no tool result at '{step[:100]}'"
         raise NotFound(message, field="step", code="step_not_found")
     text = await whole_text(log, result)
-    if not text.startswith(result.text):  # Words have been erased from the run since.
+    if not text.startswith(result.text):  # Version 0.1.0 erased words only from the start.
         text = result.text
     if log.schema.is_scrubbed:
         text = await asyncio.to_thread(scrubbed, call.services.config, text)

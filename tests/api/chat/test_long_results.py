@@ -1,5 +1,6 @@
 """A tool's result that is too long for its event."""
 
+from tests.support.memory import Memory
 from tests.support.provider import Say
 
 
@@ -16,3 +17,15 @@ def test_a_long_result_is_read_whole_by_those_who_see_its_run(cortex, chat, prov
     for stranger in (cortex.key(role="user", user="other"), cortex.key(tenant="other")):
         assert cortex.http.get(event["result_url"], headers=stranger).status_code == 404
     assert chat.call("GET", f"/v1/runs/{run}/result?step=main/1").status_code == 404
+
+
+def test_an_erased_memory_leaves_the_end_of_a_long_result(cortex, chat, provider):
+    fact, memory = "Quillon is the name of my old boat.", Memory(cortex, "banker", chat.headers)
+    (told,) = memory.tell(fact)
+    call = ("bank__pay", {"note": f"{'and on ' * 8000}{fact}"})
+    run = chat.send(provider.script(Say(calls=[call]), "Paid.").prompt, entity="banker")["id"]
+
+    memory.erase(id=told)
+
+    whole = chat.call("GET", f"/v1/runs/{run}/result?step=main/1/0").text
+    assert whole.endswith('and on [erased]"}')
