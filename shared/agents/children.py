@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from shared.agents.clearance import PlannedCall
 from shared.agents.entities import Entities, Entity, entity_of
 from shared.agents.guarding import Guarding
-from shared.agents.rounds import has_own_tools, task_of, warn
+from shared.agents.rounds import asks_before_writes, has_own_tools, task_of, warn
 from shared.agents.selection import ToolSelection
 from shared.agents.task import AGENT, AgentTask
 from shared.agents.tool_registry import ToolRegistry
@@ -152,7 +152,14 @@ class Children:
         if call.step not in log.state.delays:  # First, so that a cancellation finds the child.
             await call.note_delay("delegated", f"{work.entity} is working", child=child.ref.id)
         line = [*(log.created.parent.line if log.created.parent else ()), own.entity]
-        link = Parent(log.ref.id, call.step, line, call.cannot_wait, work.has_own_tools)
+        link = Parent(
+            log.ref.id,
+            call.step,
+            line,
+            call.cannot_wait,
+            work.has_own_tools,
+            asks_before_writes(log),
+        )
         await self.runs.start(
             child, AGENT, intake.caller, task, parent=link, masked_values=intake.values
         )

@@ -10,7 +10,14 @@ import orjson
 
 from shared.agents.entities import Entity
 from shared.agents.guarded_calls import CallGuard
-from shared.agents.rounds import call_key, calls_of, pending_id, task_of, tool_step, turn_in_thread
+from shared.agents.rounds import (
+    asks_before_writes,
+    call_key,
+    calls_of,
+    pending_id,
+    task_of,
+    tool_step,
+)
 from shared.agents.selection import ToolSelection
 from shared.agents.terms import change_in, terms_of
 from shared.agents.tool_errors import interrupts_step, output_for
@@ -20,7 +27,7 @@ from shared.core.json_text import has_too_long_number, valid_json
 from shared.core.redaction import masked
 from shared.core.validation import did_you_mean
 from shared.llm.conversation import Json, ToolCall
-from shared.runs.entries import Answered, Asked, Delayed, Edit, Replayed, Shown
+from shared.runs.entries import Answered, Asked, Delayed, Edit, Replayed, Shown, ToolAnswered
 from shared.runs.errors import RetryAt
 from shared.runs.log import RunLog
 from shared.tools.tool import NotReady, Tool, ToolContext, ToolFailed, ToolOutput
@@ -191,6 +198,7 @@ async def problem_with(call: PlannedCall) -> str | None:
         names = [tool.spec.name for tool in call.selection.tools.values()]
         fix = did_you_mean(call.made.name, names)
         return " ".join([f"There is no tool '{call.made.name}'.{fix}", *call.selection.warnings])
+    given = call.made  # Earlier calls are kept as they were before any guardrail.
     if call.guard:
         try:
             call.made = await call.guard.checked(call.step, call.made, call.tool)
@@ -210,8 +218,7 @@ async def problem_with(call: PlannedCall) -> str | None:
         call.tool = call.tool.given(arguments)
         if call.guard and call.guard.question:  # Its caller must not be able to wave it through.
             call.tool = replace(call.tool, approval="operator")
-        turn = turn_in_thread(call.log)
-        if turn and turn.asks_before_writes and call.tool.effect == "write":
+        if call.tool.effect == "write" and asks_before_writes(call.log):
             call.tool = replace(call.tool, approval=strictest(call.tool.approval, "always"))
         if call.tool.rule:
             rule = await call.tool.rule(arguments, call.context())
@@ -220,12 +227,12 @@ async def problem_with(call: PlannedCall) -> str | None:
         if interrupts_step(error):
             raise
         return f"The tool was not called: {output_for(error, call.name).text.removesuffix('.')}."
-    return _why_not_now(call, call.tool)
+    return _why_not_now(call, call.tool, given)
 
 
-def _why_not_now(call: PlannedCall, tool: Tool) -> str | None:
+def _why_not_now(call: PlannedCall, tool: Tool, given: ToolCall) -> str | None:
     """What the run's earlier calls have ruled out."""
-    if tool.effect == "write" and _repeats_unchecked(call):
+    if tool.effect == "write" and _repeats_unchecked(call, given):
         return UNCHECKED
     this_round = calls_of(call.log, call.round)
     spent = call.log.state.points - sum(result.points for _, result in this_round if result)
@@ -239,22 +246,28 @@ def _why_not_now(call: PlannedCall, tool: Tool) -> str | None:
     return None
 
 
-def _repeats_unchecked(call: PlannedCall) -> bool:
+def _repeats_unchecked(call: PlannedCall, given: ToolCall) -> bool:
     """Whether this call's outcome was unknown before, and the model has made no other since."""
     for round_number in range(call.round - 1, 0, -1):
-        calls = calls_of(call.log, round_number)
-        same = [result for made, result in calls if _is_same(made, call.made)]
-        if any(result and result.outcome == "unknown" for result in same):
+        calls = [(made, result) for made, result in calls_of(call.log, round_number) if result]
+        unknown = [(made, result) for made, result in calls if result.outcome == "unknown"]
+        if any(_is_same(given, made, result) for made, result in unknown):
             return True
-        if len(same) < len(calls):
+        if any(_may_be_a_check(result) for _, result in calls):
             return False
     return False
 
 
-def _is_same(one: ToolCall, other: ToolCall) -> bool:
-    if one.name.lower() != other.name.lower():
+def _is_same(given: ToolCall, earlier: ToolCall, result: ToolAnswered) -> bool:
+    """As the model proposed the earlier call, or as an approver had it made."""
+    if given.name.lower() != earlier.name.lower():
         return False
-    return bool(valid_json(one.arguments) == valid_json(other.arguments))
+    forms = (earlier.arguments, result.edited_arguments or earlier.arguments)
+    return valid_json(given.arguments) in map(valid_json, forms)
+
+
+def _may_be_a_check(result: ToolAnswered) -> bool:
+    return result.outcome != "unknown" and result.text != UNCHECKED
 
 
 def _question(call: PlannedCall) -> Asked | None:

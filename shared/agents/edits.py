@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import orjson
 
 from shared.agents.children import Children
-from shared.agents.clearance import PlannedCall, preview_of, problem_with
+from shared.agents.clearance import UNCHECKED, PlannedCall, preview_of, problem_with
 from shared.agents.entities import entity_of
 from shared.agents.guarded_calls import CallGuard
 from shared.agents.held_input import is_about_input
@@ -22,6 +22,10 @@ from shared.runs.log import MAIN, RunLog
 from shared.tools.tool import Tool
 
 PLANNED = "no model would learn of the change. Deny the call, and say what you want instead"
+REPEAT = (
+    "are those of an earlier call, which may have taken effect. Find out, and deny this one with "
+    "what you found as the reason."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Edits:
         problem = await problem_with(call)
         if call.why_down:
             raise Unavailable(f"The arguments cannot be checked now. {call.why_down}")
+        if problem == UNCHECKED:
+            raise _invalid(REPEAT)
         if problem:
             raise _invalid(problem.removeprefix("The tool was not called: "))
         assert call.tool

@@ -98,6 +98,12 @@ def turn_in_thread(log: RunLog) -> ThreadTurn | None:
     return task.turn if isinstance(task, AgentTask) else None
 
 
+def asks_before_writes(log: RunLog) -> bool:
+    """Whether a write of its own might repeat one of an answer that is being replaced."""
+    source = turn_in_thread(log) or log.created.parent
+    return bool(source and source.asks_before_writes)
+
+
 async def warn(log: RunLog, *warnings: str) -> None:
     """Each once, as a step may be done again."""
     for warning in warnings:

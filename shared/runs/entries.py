@@ -81,6 +81,7 @@ class Parent:
     line: list[str] = field(default_factory=list)  # The entities above it, from the first.
     cannot_wait: str | None = None
     has_own_tools: bool = False  # Otherwise the child borrows this run's.
+    asks_before_writes: bool = False  # The run at the top replaces an answer that wrote.
 
 
 @dataclass(slots=True, kw_only=True)

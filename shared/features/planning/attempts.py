@@ -9,6 +9,7 @@ from itertools import count
 import orjson
 from pydantic import TypeAdapter
 
+from shared.agents.rounds import asks_before_writes
 from shared.agents.task import Bounds
 from shared.agents.transcript import turn_of
 from shared.config.forge import FORGE_HINT
@@ -20,7 +21,7 @@ from shared.features.planning.blueprints import advice_in
 from shared.features.planning.graph import finish
 from shared.features.planning.outputs import Unacceptable, checked, file_of
 from shared.features.planning.plan import Task
-from shared.features.planning.session import ASK_USER, Session, parsed_output
+from shared.features.planning.session import ASK_USER, Session, is_yes, parsed_output
 from shared.files.records import COLLECTION
 from shared.llm.conversation import text_message
 from shared.runs.branch import BranchLog
@@ -87,6 +88,9 @@ class TaskAttempts:
         if self._forges and session.config.why_no_forge:
             why = session.config.why_no_forge
             return await self._finish("failed", error=why, code="forge_unavailable")
+        if not await self._may_begin():
+            why = "The user did not agree to run it again."
+            return await self._finish("failed", error=why, code="approval_denied")
         # A handler that raised may have done half of its work.
         is_risky = kind.handler and kind.effect == "write" and "retry" not in kind.model_fields_set
         max_failures = 1 if is_risky else kind.retry.max_attempts
@@ -114,6 +118,15 @@ class TaskAttempts:
             if len(lessons) >= max_rejections:
                 break
         return await self._finish("failed", error=problem, code="check_failed", lessons=lessons)
+
+    async def _may_begin(self) -> bool:
+        """A handler's own writes are no tool calls, so no approval would come before them."""
+        writes = self.kind.handler and self.kind.effect == "write"
+        if not (writes and asks_before_writes(self.session.log)):
+            return True
+        question = f"The earlier answer may have changed something. Run '{self.task.type}' anyway?"
+        answer = await self.session.ask_user(f"again-{self.task.id}", question, ["yes", "no"])
+        return is_yes(answer)
 
     @property
     def _forges(self) -> bool:

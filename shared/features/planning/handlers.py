@@ -181,6 +181,7 @@ async def _attempt(context: TaskContext, attempt: Attempt) -> None:
     result = ToolAnswered(
         step=attempt.step, attempt=attempt.number, tool=HANDLER, outcome="ok", text=""
     )
+    result.may_have_written = context._kind.effect == "write"
     try:
         if attempt.already_sent:
             result.outcome = "unknown"

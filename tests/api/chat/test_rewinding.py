@@ -9,7 +9,7 @@ from shared.agents import threads
 from shared.core.errors import Unavailable
 from shared.runs.runs import Runs
 from tests.api.chat.conftest import AGENT, MODEL_ALONE, PLANNED
-from tests.support.brain import text_of
+from tests.support.brain import plan, task, text_of
 from tests.support.processes import eventually
 from tests.support.provider import Say, fail
 
@@ -106,6 +106,45 @@ def test_a_page_that_regenerates_is_asked_before_a_write_is_repeated(chat, provi
         list(chat.cortex.events(run))
 
     assert bank.count("tools/call") == sent + 1
+
+
+def answered_twice(chat, agent, text):
+    """The run that a page's second try begins."""
+    message = {"id": "mine", "role": "user", "parts": [{"type": "text", "text": text}]}
+    body = {"id": chat.id, "messages": [message]}
+    chat.call("POST", f"/v1/ai-sdk/{agent}", json=body).raise_for_status()
+    again = chat.call("POST", f"/v1/ai-sdk/{agent}", json=body | {"trigger": "regenerate-message"})
+    return chat.cortex.run(again.headers["x-cortex-run-id"])
+
+
+def test_a_regenerated_answer_asks_before_a_child_agents_write(chat, provider, bank):
+    child = provider.script(PAY, "Paid.")
+    delegate = Say(calls=[("clerk", {"task": child.prompt})])
+    script = provider.script(lambda request: delegate if len(script.requests) % 2 else Say("Done."))
+    sent = bank.count("tools/call")
+
+    run = answered_twice(chat, "lead", script.prompt)
+
+    assert [(each["tool"], each["via"]) for each in run["pending"]] == [("bank__pay", ["clerk"])]
+    assert bank.count("tools/call") == sent + 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "asked", "refusal"),
+    [("page", "bank__pay", {"approved": False}), ("post", "AskUser", {"answer": "no"})],
+    ids=["by a tool", "by a handler"],
+)
+def test_a_regenerated_answer_asks_before_a_planned_tasks_write(chat, brain, kind, asked, refusal):
+    brain.answers |= {"plan": plan(task("a", type=kind)), "a": [PAY, "<p>Paid.</p>"] * 2}
+
+    run = answered_twice(chat, "Ada", "Pay the bill.")
+
+    (pending,) = run["pending"]
+    assert pending["tool"] == asked
+    chat.cortex.answer(run["id"], pending, **refusal).raise_for_status()
+    events = list(chat.cortex.events(run["id"]))
+    assert [e for e in events if e["type"] == "tool.finished" and e["tool"] == "handler"] == []
+    assert chat.post(replaces=1).json()["error"]["code"] == "has_written"
 
 
 def test_a_turn_does_not_show_a_later_run_that_has_its_id(chat):

@@ -402,6 +402,25 @@ def test_a_write_whose_outcome_is_unknown_is_repeated_only_after_another_call():
     assert (checked, on_purpose, paid) == ("Paid.", "Paid.", [5, 5, 5])
 
 
+def test_an_unknown_write_is_known_by_the_models_arguments_and_by_its_approvers():
+    agent, paid = Agent("a"), []
+
+    @agent.tool(approval="always")
+    def pay(cents: int) -> str:
+        paid.append(cents)
+        raise TimeoutError
+
+    calls = [ToolCall("pay", cents=cents) for cents in (90, 40, 90, 40, 60)]
+    model = ScriptedModel([*calls, "Sorry."])
+
+    run = agent.run_sync("Pay.", model=model).approve(arguments={"cents": 40})
+
+    assert run.pending[0].arguments == {"cents": 60}
+    with pytest.raises(CortexError, match="those of an earlier call"):
+        run.approve(arguments={"cents": 40})
+    assert (run.deny().output, paid) == ("Sorry.", [40])
+
+
 def test_a_function_keeps_its_rule_though_it_was_listed_before_it_was_declared():
     def pay():
         return "paid"

@@ -78,6 +78,7 @@ async def send_ai_sdk_messages(call: CurrentCall, agent: str) -> Response:
     - Citations are source parts, and files that the run made are file parts with links for an hour.
     - Regenerating or editing a message replaces that turn and the later ones. The model still sees
       a turn whose tools changed something, and each write in the new answer then takes approval.
+      A planned agent asks a question before it runs a handler that is a `write`.
 
     Closing the stream does not stop the run. Cancel the one in `x-cortex-run-id`, or send a new
     message. While a write is under way or an operator's approval is pending, a new message gets 409
