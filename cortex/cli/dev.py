@@ -12,6 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from cortex.cli.options import ConfigFile
+from shared.config.load import find_file
 
 WATCH_SECONDS = 0.5
 WATCHED = (".py", ".yaml", ".yml", ".json")
@@ -22,7 +23,8 @@ def dev(
     config: ConfigFile = None,
 ) -> None:
     """Serve, and start again when the config or the code beside it is edited. Runs go on."""
-    folder = config.absolute().parent if config else Path.cwd()
+    file = config or find_file(os.environ)
+    folder = file.absolute().parent if file else Path.cwd()
     flags = ["--config", str(config)] if config else []
     validate = [sys.executable, "-m", "cortex", "config", "validate", *flags]
     serve = [sys.executable, "-m", "cortex", "serve", *flags]

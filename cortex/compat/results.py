@@ -50,8 +50,8 @@ class SessionResult:
     """Documents and media, by name."""
     duration_seconds: float
     validation_report: ValidationReport | None
-    """If the answer was scored: `composite_score`, `passed`, `findings`, and a score for each of
-    `intent_match`, `completeness` and `coherence`.
+    """If the answer was scored: `composite_score`, `passed`, `findings`, `intent_match_score`,
+    `completeness_score` and `coherence_score`.
     """
     task_completion: TaskCompletion
     """`total_tasks`, and how many completed, failed, timed out or were skipped."""

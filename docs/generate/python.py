@@ -19,6 +19,7 @@ SETTINGS = "Its fields are [the settings](settings.md)."
 WIDTH = 100
 # Cortex itself calls these, and a reader would only be misled by them.
 INTERNAL = {
+    "CortexError": {"add_sentence"},
     "InMemoryStore": {"connect"},
     "Pathway": set(vars(cortex.Pathway)),
     "PathwayRun": {"__init__"},
@@ -85,10 +86,11 @@ def _class(name: str, kind: type) -> Iterator[str]:
 
 def _members(kind: type) -> dict[str, Any]:
     members: dict[str, Any] = {}
+    internal: set[str] = set()
     for base in reversed(kind.__mro__):
         if docstrings.is_ours(base):
             members |= vars(base)
-    internal = INTERNAL.get(kind.__name__, ())
+            internal.update(INTERNAL.get(base.__name__, ()))
     public = [name for name in members if not name.startswith("_") and name not in internal]
     return {name: getattr(members[name], "__func__", members[name]) for name in public}
 

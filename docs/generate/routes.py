@@ -44,7 +44,8 @@ class Shapes:
         rows = []
         for field in fields_of(shape):
             name = f"`{field.name}`" if field.is_required else f"`{field.name}`?"
-            rows.append((name, in_words(field.kind, self.link), field.meaning))
+            meaning = field.meaning.removeprefix(docstrings.LIMIT)
+            rows.append((name, in_words(field.kind, self.link), meaning))
         return table(("Field", "Type", "Meaning"), rows)
 
 

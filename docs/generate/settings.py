@@ -21,13 +21,13 @@ INTRODUCTION = (
 
 def page() -> Iterator[str]:
     yield from ("Settings", INTRODUCTION)
-    sections = {field.name: field for field in fields_of(Config) if _section_in(field.kind)}
+    sections = {field.name: field for field in fields_of(Config) if section_in(field.kind)}
     yield ", ".join(f"[`{name}`](#{anchor(name)})" for name in sorted(sections))
     yield "## Top level"
     plain = [field for field in fields_of(Config) if field.name not in sections]
     yield table(HEAD, [_row((field.name,), field) for field in plain])
     for name, field in sorted(sections.items()):
-        section = _section_in(field.kind)
+        section = section_in(field.kind)
         assert section
         yield from (f"## `{name}`", field.meaning, docstrings.of(section[0]))
         yield table(HEAD, [_row(*each) for each in settings(section[0], (name, *section[1]))])
@@ -37,7 +37,7 @@ def settings(model: type[BaseModel], at: Place = ()) -> Iterator[tuple[Place, Fi
     """A field that holds a section comes before that section's own."""
     for field in fields_of(model):
         yield (*at, field.name), field
-        if inner := _section_in(field.kind):
+        if inner := section_in(field.kind):
             yield from settings(inner[0], (*at, field.name, *inner[1]))
 
 
@@ -45,12 +45,12 @@ def key_of(place: Place) -> str:
     return ".".join(place).replace(".[]", "[]")
 
 
-def _section_in(kind: Any) -> tuple[type[BaseModel], Place] | None:
+def section_in(kind: Any) -> tuple[type[BaseModel], Place] | None:
     """With what stands between its key and its own fields."""
     if isinstance(kind, type) and issubclass(kind, BaseModel):
         return kind, ()
     step = {list: ("[]",), dict: ("<name>",)}.get(get_origin(kind), ())
-    found = next(filter(None, map(_section_in, get_args(kind))), None)
+    found = next(filter(None, map(section_in, get_args(kind))), None)
     return found and (found[0], (*step, *found[1]))
 
 
@@ -58,12 +58,12 @@ def _row(place: Place, field: Field) -> tuple[str, ...]:
     key = key_of(place[1:] or place)
     path = tuple(step for step in place if step != "[]")  # Variables make a list of one.
     variables = ", ".join(f"`{name}`" for name, its in VARIABLES.items() if its == path)
-    default = "" if _section_in(field.kind) else default_of(field)
+    default = "" if section_in(field.kind) else default_of(field)
     return f"`{key}`", in_words(field.kind), default, variables, meaning(field)
 
 
 def meaning(field: Field) -> str:
-    section = _section_in(field.kind)
+    section = section_in(field.kind)
     if section and not field.meaning:
         return docstrings.of(section[0])
     return field.meaning.removeprefix(docstrings.LIMIT)

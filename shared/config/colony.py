@@ -28,7 +28,8 @@ class AntColonyConfig(Section):
     """
     auto_hatch_on_gap: bool = False
     """Makes a specialist for each `capability_hint` in `task_types` that no tool covers. It gets
-    those types' descriptions and the web tools. One that was stopped stays stopped.
+    those types' descriptions and the web tools. One that was stopped stays stopped. This needs
+    `agent.capability_scout`, and has no effect on a static graph.
     """
     llm_provider: str = DEFAULT
     """The specialists' model, as an alias in `llm_access` or any model's name."""

@@ -161,7 +161,8 @@ def misspelt(document: ConfigDocument, config: Config, variables: Collection[str
 
 def without_effect(document: ConfigDocument, config: Config) -> Iterator[str]:
     """Warnings for all that was accepted but changes nothing."""
-    for rule in (retired_keys, _leading_nowhere, _overruled, _for_the_agent, _naming_nothing):
+    rules = (retired_keys, _leading_nowhere, _overruled, _for_the_agent, _for_the_scout)
+    for rule in (*rules, _naming_nothing):
         for path, message in rule(config):
             yield describe(document, path, message)
 
@@ -204,6 +205,17 @@ def _for_the_agent(config: Config) -> Findings:
         for index, task in enumerate(config.task_types):
             if task.capability_hint == FORGE_HINT:
                 yield ("task_types", index, "capability_hint"), f"the task will fail. {why}"
+
+
+def _for_the_scout(config: Config) -> Findings:
+    agent = config.agent
+    if not agent or (agent.execution_mode == "planned" and agent.capability_scout.enabled):
+        return
+    message = "has no effect on a static graph, or without `agent.capability_scout`"
+    if config.startup.require_all_servers:
+        yield ("startup", "require_all_servers"), message
+    if config.ant_colony.auto_hatch_on_gap:
+        yield ("ant_colony", "auto_hatch_on_gap"), message
 
 
 def _naming_nothing(config: Config) -> Findings:

@@ -158,7 +158,7 @@ class LlmAccessConfig(Section):
     providers: dict[str, LlmConfig] = {}
     """More models, each under an alias."""
     task_overrides: dict[str, LlmChanges] = {}
-    """Changes to `default`, by task type."""
+    """Changes to `default`, by task type. A key that is left out keeps its value there."""
 
     @model_validator(mode="after")
     def _overrides_are_whole(self) -> Self:

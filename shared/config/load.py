@@ -56,7 +56,7 @@ def load_config(
     if isinstance(source, Mapping):
         document = ConfigDocument("config", _copied(dict(source)))
     else:
-        file = Path(source) if source else _find_file(environ)
+        file = Path(source) if source else find_file(environ)
         if file and file.suffix == ".py":
             agents = [file, *agents]
             file = _config_for_app(file, environ)
@@ -186,7 +186,7 @@ def _validated(
     return config
 
 
-def _find_file(environ: Mapping[str, str]) -> Path | None:
+def find_file(environ: Mapping[str, str]) -> Path | None:
     for variable in FILE_VARIABLES:
         if name := environ.get(variable):
             if not (file := Path(name).expanduser()).is_file():
@@ -197,7 +197,7 @@ def _find_file(environ: Mapping[str, str]) -> Path | None:
 
 def _config_for_app(app: Path, environ: Mapping[str, str]) -> Path | None:
     """The one that would be read without it, or else the one beside it."""
-    named = _find_file(environ)
+    named = find_file(environ)
     if named and named.suffix != ".py":
         return named
     return _usual_file(Path()) or _usual_file(app.parent)

@@ -81,7 +81,9 @@ MEDIA_PROTOCOLS: dict[str, tuple[Kind, ...]] = {
 
 class EndpointConfig(Section):
     name: str | None = None
-    """What the endpoint is called in logs, in `/v1/endpoints` and in `x-cortex-endpoint`."""
+    """What the endpoint is called in logs, in `/v1/endpoints` and in `x-cortex-endpoint`. If this
+    is not set, it is its number in the list.
+    """
     url: HttpUrl | None = None
     """The full address of the provider's route. For Gemini, Veo and Claude on Vertex it is the
     model's address, without a method such as `:generateContent`. Embeddings on Vertex keep their
@@ -141,6 +143,10 @@ class ModelConfig(EndpointConfig):
     model's own endpoint keys, such as `url` and `headers`, are the defaults of its `endpoints`.
     """
 
+    name: str | None = None
+    """Tells Cortex which model this is, if neither `params.model` nor the address does. It names no
+    endpoint: a model without `endpoints` has one, called `default`.
+    """
     type: str
     """The provider's protocol. For Chat Completions it is `OPENAI-CHAT`, or `OPENAI-REASONING` to
     send `max_completion_tokens`. Other conversations are `OPENAI-RESPONSES`, `OPENAI-COMPLETION`,
@@ -163,10 +169,20 @@ class ModelConfig(EndpointConfig):
     endpoints: list[EndpointConfig] = []
     """The places that serve this model. The healthy ones with the soonest first token take turns.
     """
-    public_name: str | None = Field(None, validation_alias="emulateOpenAIChatModel")
-    """Another name for the model, which `/v1/models` lists. `*` takes every unknown name."""
-    completion_name: str | None = Field(None, validation_alias="emulateOpenAICompletionModel")
-    """A further name, meant for clients of `/v1/completions`."""
+    public_name: str | None = Field(
+        None, validation_alias=AliasChoices("public_name", "publicName", "emulateOpenAIChatModel")
+    )
+    """Another name for the model, which `/v1/models` lists. `*` takes every unknown name. Also
+    `emulateOpenAIChatModel`.
+    """
+    completion_name: str | None = Field(
+        None,
+        validation_alias=AliasChoices(
+            "completion_name", "completionName", "emulateOpenAICompletionModel"
+        ),
+    )
+    """A further name, meant for clients of `/v1/completions`. Also `emulateOpenAICompletionModel`.
+    """
     supports_streaming: bool = True
     """If false, the provider is asked for a plain answer, which is then streamed."""
     supports_vision: bool = True

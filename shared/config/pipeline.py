@@ -123,7 +123,7 @@ class AgentConfig(Section):
 
     name: Annotated[str, Field(min_length=1, max_length=200)]
     """Its id is this name, with a dash for each run of characters other than ASCII letters, digits,
-    `_` and `.`. History and learning are kept under that id, so a new name starts afresh.
+    `_`, `.` and `-`. History and learning are kept under that id, so a new name starts afresh.
     """
     description: str = ""
     """What it is for. Its models and MCP clients read this."""
@@ -279,7 +279,9 @@ class ValidationConfig(Section):
     critical_threshold: Share = 0.4
     """An answer that scores less is not delivered, and the run fails."""
     model: str | None = None
-    """The model that scores. It may be another model of the default's provider."""
+    """The model that scores: an alias in `llm_access`, or a name in `models` or `model_groups`. Any
+    other name is sent to the provider of `llm_access.default`, if there is one.
+    """
     max_remediation_attempts: NonNegativeInt = 2
     """How often an answer may be rewritten."""
     weights_intent_match: NonNegativeFloat = 0.5
@@ -335,7 +337,9 @@ class BlueprintConfig(Section):
     """
 
     enabled: bool = False
-    """Whether every type has one. A type that is pinned, or names a `blueprint`, has one anyway."""
+    """Whether every type without a `handler` has one. A type that is pinned, or names a
+    `blueprint`, has one anyway.
+    """
     storage_mode: Literal["filesystem", "backend"] = "filesystem"
     """With `filesystem`, each starts from the file `TYPE.md` in `dir`. With `backend`, it starts
     from a file only if its type names one.
@@ -391,8 +395,8 @@ class ModelRoutingConfig(Section):
     """Whether the planner grades each task."""
     tiers: Tiers = Tiers()
     validation_provider: str = ""
-    """The model that then checks tasks' results. If this is not set, it is the first of
-    `llm_access.providers`.
+    """The model that then checks tasks' results, unless `validation.wave_gate_llm_provider` names
+    one. If this is not set, it is the first of `llm_access.providers`.
     """
 
 
@@ -441,7 +445,9 @@ class StartupConfig(Section):
     """What a planned agent's run needs before it begins."""
 
     require_all_servers: bool = False
-    """Whether the run fails if a tool server is down."""
+    """Whether the run fails if a tool server is down. `agent.capability_scout` finds that out, so
+    this has no effect without it, or on a static graph.
+    """
 
 
 class UserConfig(Section):

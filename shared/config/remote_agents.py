@@ -25,6 +25,9 @@ class RemoteAgentConfig(Guarded):
     headers: dict[str, HeaderValue] = {}
     """Headers to send to it."""
     auth: ToolServerAuth = ToolServerAuth()
+    """The credential that Cortex sends, as for a tool server. The type `oauth` is refused here, so
+    its keys do not apply.
+    """
     approval: Approval = "never"
     """Who must approve a call."""
     effect: Literal["read", "idempotent", "write"] = "write"

@@ -195,9 +195,10 @@ class Config(PlannedSettings):
     times the fastest. A ping costs a few tokens, which count as the usage of the tenant `default`.
     """
     enable_cache: bool | None = None
-    """True caches every model call at temperature 0. False caches nothing, whatever a model says.
-    If this is not set, only pathways at temperature 0, and pathways and models with `enableCache`,
-    are cached. A request's `Cache-Control: no-cache` or `no-store` bypasses the cache.
+    """True caches every model call at temperature 0 except agents'. False caches nothing, whatever
+    a model says. If this is not set, only pathways at temperature 0, and pathways and models with
+    `enableCache`, are cached. A request's `Cache-Control: no-cache` or `no-store` bypasses the
+    cache.
     """
 
     pathways_path: Folder | None = None

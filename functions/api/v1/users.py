@@ -43,7 +43,8 @@ async def erase_user(call: CurrentCall, user: str, tenant: TenantName = None) ->
 
     It takes an operator's key, or a service's without `models`. Percent-encode the user's name. A
     request or a run of that user that is under way ends with 410 and the code `user_erased`. Once
-    the erasure has ended, the name can be used afresh.
+    the erasure has ended, the name can be used afresh. If it has not ended within 30 seconds, the
+    reply is 202, and it goes on.
     """
     tenant = tenant_to_erase(call.principal, user, tenant)
     seconds = float(WAIT_SECONDS)

@@ -13,7 +13,7 @@ from tests.hosts.ui.test_contract import events, start
 from tests.support.brain import Brain, plan, task
 from tests.support.cortex import COMMAND, KEY, cortex_command, function_app, serve
 from tests.support.open_responses import check_stream, events_in
-from tests.support.processes import Process, eventually, free_port
+from tests.support.processes import Process, clean_environment, eventually, free_port
 from tests.support.provider import Say
 
 
@@ -268,9 +268,9 @@ def test_run_asks_in_the_terminal_and_dev_picks_up_edits(tmp_path, provider):
         True,
         True,
     )
-    with Process(
-        [*COMMAND, "dev", "--port", port := free_port()], tmp_path / "log", cwd=tmp_path, forks=True
-    ) as dev:
+    command = [*COMMAND, "dev", "--port", port := free_port()]
+    env = clean_environment(CORTEX_CONFIG_FILE=str(file), CORTEX_DATA_DIR=str(tmp_path / ".cortex"))
+    with Process(command, tmp_path / "log", cwd=tmp_path / "out", env=env, forks=True) as dev:
         dev.wait_for("One (default)")
         eventually(lambda: not httpx.get(f"http://127.0.0.1:{port}/v1/runs").json()["data"])
         file.write_text("agent: [")

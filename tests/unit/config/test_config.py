@@ -5,11 +5,15 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic.alias_generators import to_camel
 from ruamel.yaml import YAML as YamlReader  # noqa: N811
 
-from cortex import ConfigError, load_config
+from cortex import Config, ConfigError, load_config
 from docs.generate import written
+from docs.generate.settings import section_in
+from docs.generate.shapes import fields_of
 from functions.composition import compose
+from shared.config.diagnosis import keys_of
 from shared.config.environment import KNOWN, WITHOUT_EFFECT
 from shared.runs.scheduler import NoScheduler
 from tests.support.processes import ROOT
@@ -202,6 +206,27 @@ def test_what_has_no_effect_is_warned_of_with_the_nearest_key(load):
         ("cortex.yaml:4", "place."),
         ("CORTEX_PROT", "CORTEX_PORT?"),
     ]
+
+
+@pytest.mark.parametrize("agent", ["execution_mode: static", "capability_scout: {enabled: false}"])
+def test_what_only_the_scout_does_is_warned_of_without_it(load, agent):
+    needs = "startup: {require_all_servers: true}\nant_colony: {auto_hatch_on_gap: true}"
+
+    warnings = load(f"agent: {{name: A, {agent}}}\ntask_types: [{{name: a}}]\n{needs}").warnings
+
+    assert [warning.split(": ")[1] for warning in warnings] == [
+        "startup.require_all_servers",
+        "ant_colony.auto_hatch_on_gap",
+    ]
+
+
+def test_every_key_of_the_reference_can_be_written_in_either_case():
+    sections = [Config]
+    for section in sections:
+        for field in fields_of(section):
+            assert {field.name, to_camel(field.name)} <= keys_of(section).keys()
+            if inner := section_in(field.kind):
+                sections.append(inner[0])
 
 
 def test_the_environment_wins_and_is_named_in_its_mistakes(load):
