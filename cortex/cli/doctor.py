@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from cortex.cli.live_checks import try_providers
+from cortex.host.host import HAS_KEYS, is_keyless_by_default
 from cortex.host.report import (
     OK,
     PROBLEM,
@@ -19,6 +20,7 @@ from cortex.host.report import (
     summary,
 )
 from functions.composition import compose
+from shared.accounts.keys import key_records
 from shared.config import Config
 from shared.config.endings import ending_soon
 from shared.conversion import office, processes
@@ -62,8 +64,6 @@ async def _settings(config: Config) -> AsyncIterator[Finding]:
         yield PROBLEM, f"llm_access needs the variable {variable}."
     if not step and (note := local_model_note(config)):
         yield PROBLEM if note == NOT_INSTALLED else WARNING, note
-    if not config.api_keys:
-        yield WARNING, "CORTEX_API_KEY is not set. It is needed to serve other machines."
 
 
 async def _store(config: Config) -> AsyncIterator[Finding]:
@@ -74,12 +74,17 @@ async def _store(config: Config) -> AsyncIterator[Finding]:
         return
     try:
         troubles = [trouble for trouble in (await store.check()).values() if trouble]
+        has_keys = not troubles and not await key_records(store.documents).is_empty()
     finally:
         await store.close()
     for trouble in troubles:
         yield PROBLEM, trouble
     if not troubles:
         yield OK, "The store can be written."
+    if has_keys and is_keyless_by_default(config):
+        yield PROBLEM, HAS_KEYS
+    elif not config.api_keys:
+        yield WARNING, "CORTEX_API_KEY is not set. It is needed to serve other machines."
 
 
 async def _providers(config: Config) -> AsyncIterator[Finding]:

@@ -24,9 +24,14 @@ from shared.storage.store import sole_host
 logger = logging.getLogger("cortex")
 RELOAD_SECONDS = 0.5
 HAS_KEYS = (
-    "This store has API keys, and without CORTEX_API_KEY a request with no key would be their "
-    "operator. Set CORTEX_API_KEY, or set CORTEX_KEYLESS to false to serve only the stored keys."
+    "Keys have been made here, so the server no longer takes requests without one. Set "
+    "CORTEX_API_KEY to a secret for the operator, or CORTEX_KEYLESS to false to have no such key."
 )
+
+
+def is_keyless_by_default(config: Config) -> bool:
+    """Whether the config says nothing of who may come in."""
+    return not (config.api_keys or config.ui.mode or "keyless" in config.model_fields_set)
 
 
 class Host:

@@ -62,8 +62,20 @@ def summary(config: Config) -> dict[str, str]:
         "Agents": ", ".join(marked(key, key == default_entity) for key in entities),
         "Store": f"{documents}; large values in {blobs}",
         "Sandbox": config.workspaces.chosen or "none, so no workspaces",
-        "Access": "needs CORTEX_API_KEY" if config.api_keys else "no key, so this machine only",
+        "Access": _access(config),
     }
+
+
+def _access(config: Config) -> str:
+    if config.api_keys:
+        return "needs CORTEX_API_KEY"
+    if _takes_only_stored_keys(config):
+        return "needs a key from `cortex keys create`"
+    return "no key, so this machine only"
+
+
+def _takes_only_stored_keys(config: Config) -> bool:
+    return "keyless" in config.model_fields_set and not config.keyless
 
 
 def missing_default(config: Config) -> str | None:
@@ -130,7 +142,8 @@ def banner(services: Services, address: str, port: int) -> str:
     body = json.dumps({"model": model, "messages": [{"role": "user", "content": "Hello"}]})
     reachable = local_url(address, port)
     secret = "${CORTEX_API_KEY%%,*}" if os.environ.get("CORTEX_API_KEY") else "YOUR_KEY"
-    key = f' -H "Authorization: Bearer {secret}"' if config.api_keys else ""
+    needs_key = config.api_keys or _takes_only_stored_keys(config)
+    key = f' -H "Authorization: Bearer {secret}"' if needs_key else ""
     trial = (
         f"Try:\n  curl {reachable}/v1/chat/completions{key} -H 'Content-Type: application/json'"
         f" -d {shlex.quote(body)}"

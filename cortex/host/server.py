@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from cortex.host.host import Host
+from cortex.host.host import Host, is_keyless_by_default
 from cortex.host.protocol import BoundedHeadersProtocol
 from cortex.host.report import banner
 from shared.config import Config
@@ -25,15 +25,13 @@ OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def run_server(config: Config, address: str, port: int, reload: bool) -> None:
-    is_keyless_unasked = False
-    if not (config.api_keys or config.ui.mode):
-        if not is_loopback(address):
-            raise ConfigError(
-                f"Others can reach {address}, so Cortex needs a key there. Set CORTEX_API_KEY."
-            )
-        if "keyless" not in config.model_fields_set:
-            config = config.model_copy(update={"keyless": True})
-            is_keyless_unasked = True
+    if not (config.api_keys or config.ui.mode or is_loopback(address)):
+        raise ConfigError(
+            f"Others can reach {address}, so Cortex needs a key there. Set CORTEX_API_KEY."
+        )
+    is_keyless_unasked = is_keyless_by_default(config)
+    if is_keyless_unasked:
+        config = config.model_copy(update={"keyless": True})
     _refuse_calling_itself(config, port)
     set_up_logging(config.log_level, config.log_format)
     server = HostServer(Host(config, reload, is_keyless_unasked=is_keyless_unasked))

@@ -70,6 +70,10 @@ def test_a_store_starts_neither_without_its_api_key_nor_without_its_encryption_k
     assert (new["name"], new["budget"]) == ("Shop", {"daily": 1, "monthly": 9})
 
     assert "Set CORTEX_API_KEY" in refusal()
+    doctor = cortex_command(tmp_path, "doctor", CORTEX_DATA_DIR="data")
+    assert "PROBLEM   Keys have been made here" in doctor.stdout
+    with serve(tmp_path, key=None, CORTEX_KEYLESS="false") as cortex:
+        assert "needs a key from" in cortex.process.wait_for("Bearer YOUR_KEY").output
     (file := tmp_path / "data" / "encryption.key").unlink()
     assert ("encryption.key is missing" in refusal(CORTEX_API_KEY="k"), file.exists()) == (
         True,
