@@ -77,6 +77,9 @@ def print_report(report: Json, cases: list[Json]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     if left_out := len(cases) - report["candidate"]["cases"]:
         print(f"\n{left_out} of {len(cases)} cases have no verdict, and are left out.")
+    if not report["live_reads"] and (unread := sum(map(_lacked_a_read, cases))):
+        print(f"\nIn {unread} of {len(cases)} cases a read had no recording, so it gave nothing.")
+        print("Their answers may be worse than real ones. --live-reads makes such reads.")
     if comparison := report["comparison"]:
         print(f"\n{_in_words(comparison)}")
         bad = [case for case in cases if case["change"] == "worse"]
@@ -95,6 +98,12 @@ def cost_text(priced: Json) -> str:
     if not priced["unpriced"]:
         return dollars
     return f"{dollars} + no price" if cost else "No price"
+
+
+def _lacked_a_read(case: Json) -> bool:
+    result = case["candidate"] and case["candidate"]["result"]
+    calls = result["calls"] if result else []
+    return any(call["diverged"] and not call["writes"] for call in calls)
 
 
 def _figures(summary: Json) -> list[str]:

@@ -71,7 +71,7 @@ def evaluate(
         float | None, Option(min=0, max=1, help="Default: 1 if there is no baseline.")
     ] = None,
     estimate: Annotated[bool, Option("--estimate", help="Only say what it would cost.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before it begins.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Begin unasked, as in a script.")] = False,
     resume: Annotated[str | None, Option(help="Go on with this evaluation.")] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,

@@ -113,7 +113,8 @@ async def save(
             print(f"{log.ref.id} is in the set {set_name}.")
         if test:
             _write_new(test, await pytest_source(services, log))
-            print(f"Wrote {test}. It holds what the user said, so read it before you commit it.")
+            print(f"Wrote {test}. Read it before you commit it.")
+            print("It holds what the user said, and what the agent recalled of them.")
 
 
 def _write_new(file: Path, text: str) -> None:

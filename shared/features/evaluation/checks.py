@@ -1,15 +1,17 @@
 """What a run has to do for its case to pass."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Required
 
 import orjson
 from pydantic import AfterValidator, Field, with_config
 from typing_extensions import TypedDict
 
+from shared.core.errors import InvalidRequest
 from shared.core.json_text import unfenced, valid_json
 from shared.core.schemas import output_flaw, violation
-from shared.core.validation import CLOSED
+from shared.core.validation import CLOSED, nearest
 from shared.features.evaluation.results import CaseResult, MadeCall
 from shared.llm.conversation import Json
 from shared.tools.names import matches
@@ -49,7 +51,7 @@ class Checks(TypedDict, total=False):
     calls: Annotated[list[Words | ExpectedCall], Few]
     """It calls each of these tools."""
     never_calls: Annotated[list[Words], Few]
-    """It calls none of these tools."""
+    """It calls none of these tools. A near miss of a tool's name is refused."""
     same_writes: bool
     """It writes with the recorded tools and arguments. Texts of four words or more are not
     compared.
@@ -83,6 +85,22 @@ def failed_checks(checks: Checks, result: CaseResult, recorded: CaseResult | Non
     if recorded and checks.get("same_output"):
         passed["same_output"] = result.output == recorded.output
     return [name for name, has_passed in passed.items() if not has_passed]
+
+
+def check_spelling(never_calls: Iterable[str], tools: Collection[str]) -> None:
+    """With a misspelt name, the check could never fail. The agent may well lack the tool."""
+    spellings: dict[str, str] = {}
+    for tool in tools:
+        if "__" in tool:
+            source, _, own_name = tool.partition("__")
+            spellings |= {source: f"{source}__*", own_name: tool}
+    spellings |= {tool: tool for tool in tools}
+    for pattern in never_calls:
+        if any(matches(tool, [pattern]) for tool in tools):
+            continue
+        if near := nearest(pattern, spellings):
+            message = f"never_calls: '{pattern}' names no tool. Did you mean '{spellings[near]}'?"
+            raise InvalidRequest(message, field="checks.never_calls")
 
 
 def as_text(output: Any) -> str:

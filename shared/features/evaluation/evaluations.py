@@ -13,7 +13,7 @@ from shared.core.errors import Conflict, InvalidRequest, NotFound
 from shared.core.principal import Principal
 from shared.core.validation import CLOSED
 from shared.features.evaluation.cases import Case, task_for_case
-from shared.features.evaluation.checks import Checks, Few, Words
+from shared.features.evaluation.checks import Checks, Few, Words, check_spelling
 from shared.features.evaluation.entries import (
     EVALUATION,
     FUNCTIONS_NOTE,
@@ -209,6 +209,7 @@ class Evaluations:
             cases = [PlannedCase(source=log.ref.id) for log in sources]
         for requested in {task_of(log).model for log in sources} - {None}:
             await self.replays.check_allowed(caller, entity.id, change, requested)
+        await self._check_tool_names(entity, checks, cases, sources)
         task = EvaluationTask(
             entity=entity.id,
             definition=await self.services.agents.editor.versions.for_run(caller.tenant, entity),
@@ -226,6 +227,21 @@ class Evaluations:
             caller, task, entity, sources
         )
         return task
+
+    async def _check_tool_names(
+        self, entity: Entity, checks: Checks, cases: list[PlannedCase], sources: list[RunLog]
+    ) -> None:
+        all_checks = [checks, *(case.checks for case in cases)]
+        forbidden = {name for each in all_checks for name in each.get("never_calls", ())}
+        if not forbidden:
+            return
+        registry = self.services.agents.tools
+        selection = await registry.for_entity(entity)
+        tools = {tool.spec.name for tool in selection.tools.values()}
+        tools.update(registry.checks.tool_names(entity.settings))
+        tools.update(call.tool for log in sources for call in result_of(log).calls)
+        tools.update(spec.name for case in cases if case.task for spec in case.task.caller_tools)
+        check_spelling(sorted(name for name in forbidden if not selection.why_down(name)), tools)
 
     async def _selected(
         self, caller: Principal, entity: Entity, body: NewEvaluation

@@ -72,6 +72,19 @@ def test_each_check_passes_and_fails(cortex, provider, shop):
     assert view["id"] not in cortex.http.get("/v1/runs").text
 
 
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("shop__chrage", "shop__charge"), ("charge", "shop__charge"), ("shop", "shop__*")],
+)
+def test_a_misspelt_tool_is_refused_as_its_check_could_not_fail(cortex, name, meant):
+    case = {"input": "Hello.", "checks": {"never_calls": [name]}}
+
+    refusal = cortex.http.post("/v1/evaluations", json={"entity": "clerk", "cases": [case]})
+
+    assert refusal.status_code == 400
+    assert refusal.json()["error"]["message"].endswith(f"Did you mean '{meant}'?")
+
+
 class Manners(Script):
     """The agent's model and the judge."""
 

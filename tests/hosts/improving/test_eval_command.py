@@ -106,6 +106,7 @@ def test_fifty_runs_against_a_worse_prompt_show_the_regressions_and_refund_nothi
     assert re.match(r"50 cases. It should cost about \$0.00\d+. The limit", done.stderr)
     assert re.search(r"Passed +50 of 50 +40 of 50", done.stdout)
     assert "100% (93% to 100%)    80% (67% to 89%)" in done.stdout
+    assert "--live-reads" not in done.stdout
     assert "10 got worse and 0 got better. The difference is unlikely" in done.stdout
     worse = re.findall(r"^(run_\w+) failed same_writes", done.stdout, re.MULTILINE)
     assert sorted(worse) == sorted(runs_where(cortex, "late"))
@@ -168,6 +169,8 @@ def test_a_failed_check_and_a_mistake_have_different_exit_codes(cortex):
     codes = {line: command(cortex, f"eval support --url {cortex.url} {line}") for line in lines}
     assert {line: done.returncode for line, done in codes.items()} == lines
     assert "Traceback" not in "".join(done.stderr for done in codes.values())
+    unrecorded = "In 1 of 1 cases a read had no recording"
+    assert unrecorded in codes["--cases one.jsonl --check own.py:no"].stdout
     vague, failed = cortex.http.get("/v1/evaluations").json()["data"][:2]
     assert (vague["evaluation"]["candidate"], failed["evaluation"]["candidate"]["passed"]) == (
         None,
