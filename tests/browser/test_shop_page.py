@@ -48,6 +48,7 @@ def test_the_page_shows_citations_approvals_and_errors(browser, tmp_path, provid
             with page.expect_request_finished(lambda request: request.url.endswith("/stream")):
                 page.reload()
             assert len(script.requests) == 2
+            expect(page.get_by_role("button", name="Send")).to_be_disabled()
             page.get_by_role("button", name="Approve").click()
 
             expect(page.get_by_text("Broken goods are refunded.")).to_be_visible()

@@ -233,7 +233,6 @@ def test_the_web_page(read, browser):  # noqa: F811
         *(search, refund, citing("It is refunded in full."), refund, last_result),
         *(call("refund", order_id=2002), last_result),
         instead={":3000": f":{port}", "--port 3000": f"--port {port}", '"always"': large_to_staff},
-        CORTEX_API_KEY="the-operators-key",
     )
     page.instead["cx-..."] = re.search(r"cx-\S+", page.follow(until="npm install"))[0]
     packages = json.loads((HOME / "package.json").read_text())["dependencies"]
@@ -256,6 +255,7 @@ def test_the_web_page(read, browser):  # noqa: F811
         with tab.expect_request_finished(lambda request: request.url.endswith("/stream")):
             tab.reload()
         assert len(page.model.requests) == 2
+        expect(tab.get_by_role("button", name="Send")).to_be_disabled()
         tab.get_by_role("button", name="Yes").click()
         said = ["Order 1001 came broken.", "It is refunded in full.", "Source: returns.md"]
         expect(tab.get_by_role("paragraph")).to_have_text(said)

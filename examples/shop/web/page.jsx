@@ -61,7 +61,8 @@ function HelpDesk({ chat }) {
   });
   const reply = messages.findLast(({ role }) => role === "assistant");
   const isBusy = status === "submitted" || status === "streaming";
-  const waitsForStaff = approvalsIn(reply).some(({ descriptor }) => descriptor.operator_only);
+  // A new message would cancel the run, and leave buttons that approve nothing.
+  const awaitsApproval = approvalsIn(reply).length > 0;
   useOthersAnswers(reply, isBusy, resumeStream);
 
   return (
@@ -77,7 +78,7 @@ function HelpDesk({ chat }) {
       {error && <p role="alert">{inWords(error)}</p>}
       <form action={(form) => void sendMessage({ text: form.get("text") })}>
         <input name="text" aria-label="Message" placeholder="Order 1004 came broken." required />
-        <button disabled={isBusy || waitsForStaff}>Send</button>
+        <button disabled={isBusy || awaitsApproval}>Send</button>
       </form>
     </>
   );
