@@ -140,7 +140,7 @@ def _names(config: Config) -> Iterator[str]:
 async def _try(router: Router, endpoint: Endpoint, check: Check) -> Finding:
     where = f" at endpoint {endpoint.name}" if len(endpoint.config.endpoints) > 1 else ""
     verdict, text = await _outcome(router, endpoint, check)
-    return verdict, printable(f"{endpoint.model}{where}, {check.kind}: {text}")
+    return verdict, printable(f"{endpoint.shown_model}{where}, {check.kind}: {text}")
 
 
 async def _outcome(router: Router, endpoint: Endpoint, check: Check) -> Finding:

@@ -68,8 +68,7 @@ class Accounts:
         lacking = read_names(query.get("without", ""), ("key", "user", "entity"), "without")
         wanted = {name: query[name] for name in FILTERS if query.get(name)}
         if model := wanted.get("model"):
-            found = self.config.find_model(model)
-            wanted["model"] = self.config.shown_name(found[0] if found else model)
+            wanted["model"] = self.config.shown_name(self.config.model_key(model))
         if caller.user:
             wanted["user"] = caller.user
         if caller.role != "operator":

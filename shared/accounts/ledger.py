@@ -268,7 +268,7 @@ class Ledger:
         return left
 
     async def _unpriced(self, endpoint: Endpoint, request: ModelRequest) -> Unpriced | None:
-        model = f"'{endpoint.model}'"
+        model = f"'{endpoint.shown_model}'"
         if not (price := await self._prices.of_call(endpoint, request)):
             return Unpriced("model", model, "model_unpriced")
         if tier := price.unpriced_tier:

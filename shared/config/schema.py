@@ -412,6 +412,12 @@ class Config(PlannedSettings):
         is_taken = self.model_names.get(name, key) != key
         return key if key in self.models or is_taken else name
 
+    def model_key(self, name: str) -> str:
+        """What a model's usage is stored under, even if its provider has since lost its key."""
+        if found := self.find_model(name):
+            return found[0]
+        return next((key for key, own in names_by_key().items() if own == name), name)
+
     def find_model(self, name: str) -> tuple[str, ModelConfig] | None:
         """A served model, or `provider/model` for one that the catalog lacks; with its key."""
         if key := self.model_names.get(name):

@@ -76,8 +76,7 @@ async def list_endpoints(call: CurrentCall) -> Response:
     caller.managing(None)
     samples = await models.sampler.samples()
     data = [
-        {"model": call.services.config.shown_name(endpoint.model)}
-        | _view(endpoint, caller.is_root)
+        _view(endpoint, caller.is_root)
         | _price_view(await prices.of.get(endpoint))
         | {"ping_seconds": samples.get(model.key, (0, None))[1]}
         for model in models.directory.models(with_unlisted=caller.is_root)
@@ -100,6 +99,7 @@ def _view(endpoint: Endpoint, is_root: bool) -> Json:
         "problem": endpoint.missing_key or endpoint.problem,
     }
     return {
+        "model": endpoint.shown_model,
         "endpoint": endpoint.name,
         "status": _status(endpoint, now),
         **(private if is_root else dict.fromkeys(private)),

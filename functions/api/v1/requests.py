@@ -101,8 +101,8 @@ async def list_requests(
     A request that was refused for its key, or for that key's rate, has no row.
     """
     config = call.services.config
-    if filters.served_by and (found := config.find_model(filters.served_by)):
-        filters.served_by = found[0]  # The log has the model's key.
+    if filters.served_by:
+        filters.served_by = config.model_key(filters.served_by)
     wanted = _read_filters(filters, call.principal.user)
     managed = call.principal.managing(tenant)
     page = await page_of_requests(call.services.request_log, managed, wanted, after, limit)

@@ -78,11 +78,15 @@ class MediaTools(Toolset):
 
     def _kinds(self, entity: Entity) -> list[Kind]:
         """An entity that a key has saved gets only that key's tools and models."""
-        models = self.jobs.config.media_models
+        config = self.jobs.config
+        models = config.media_models
         creator = entity.creator
         if not entity.may_have(CREATE_MEDIA):
             return []
-        return [k for k in KINDS if k in models and (not creator or creator.may_use(models[k]))]
+        kinds = [kind for kind in KINDS if kind in models]
+        if not creator:
+            return kinds
+        return [k for k in kinds if creator.may_use(models[k], config.shown_name(models[k]))]
 
     async def _begin(self, parent: RunLog, arguments: Json, call: ToolContext) -> None:
         log = self.jobs.log_of_call(call.caller, call.key)

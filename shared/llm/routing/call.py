@@ -32,7 +32,7 @@ class CallReport:
     warnings: list[str] = field(default_factory=list)
 
     def note_attempt(self, endpoint: Endpoint, notes: Notes) -> None:
-        self.model = endpoint.model
+        self.model = endpoint.shown_model
         self.endpoint = endpoint
         self.notes = notes
         self.dropped = notes.dropped

@@ -135,6 +135,7 @@ class Directory:
                 e.requests_per_second,
                 gate,
                 e.url,
+                self._config.shown_name(key),
             )
             for e in model.all_endpoints()
         ]

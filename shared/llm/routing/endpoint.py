@@ -53,6 +53,7 @@ class Endpoint:
     requests_per_second: float | None
     gate: Gate | None = None
     url: str | None = field(default=None, repr=False)
+    shown_model: str = ""  # What people and programs are told that the model is called.
     latency: float = 0  # To the first token, over the last ten calls.
     chosen_at: float = 0
     problem: str | None = None  # What its operator must mend, until a call succeeds.
@@ -69,7 +70,7 @@ class Endpoint:
     def missing_key(self) -> str | None:
         if not self.config.lacks:
             return None
-        return f"{self.model} needs the variable {self.config.lacks}."
+        return f"{self.shown_model} needs the variable {self.config.lacks}."
 
     def check_key(self) -> None:
         if message := self.missing_key:
@@ -115,7 +116,7 @@ class Endpoint:
             rest = OPERATORS_REST_SECONDS
         self._resting_until = time.monotonic() + rest
         self.activity.failed(error.code, problem)
-        logger.warning("%s (endpoint %s): %s", self.model, self.name, problem)
+        logger.warning("%s (endpoint %s): %s", self.shown_model, self.name, problem)
 
     def queue_seconds(self, now: float) -> float:
         return max(0, self._next_slot - now) + self._calls_ahead() / (self.requests_per_second or 1)

@@ -182,7 +182,7 @@ class Router:
             self._reasoning.remember(caller, issuer, request, answer)
         if may_be_kept and cache_key and is_worth_keeping(request, collect(events)):
             await self._cache.put(
-                caller.tenant, cache_key, endpoint.model, begun.notes.dropped, frozen
+                caller.tenant, cache_key, endpoint.shown_model, begun.notes.dropped, frozen
             )
         yield batch
 

@@ -82,7 +82,7 @@ def _span(endpoint: Endpoint, request: ModelRequest) -> Span:
         "server.port": address.hostname and (address.port or usual_port),
     }
     details = {f"gen_ai.request.{name}": getattr(request.options, name) for name in OPTIONS}
-    details |= {"cortex.model": endpoint.model, "cortex.endpoint": endpoint.name}
+    details |= {"cortex.model": endpoint.shown_model, "cortex.endpoint": endpoint.name}
     if may_record_content() and request.messages:
         details["gen_ai.input.messages"] = _json([_message(m) for m in request.messages])
     return Span(

@@ -80,7 +80,11 @@ def test_a_vendors_name_for_a_model_is_that_model_or_a_404(cortex, provider):
         "/v1/chat/completions", json={"model": "openai/gpt-4o", "messages": HELLO}
     )
 
-    assert listed.headers["x-cortex-model"] == "oai-gpt4o"
+    assert listed.headers["x-cortex-model"] == "gpt-4o"
+    run = cortex.start_run(provider.script("Hi."), entity="_plain", model="oai-gpt4o")
+    cortex.finished(run)
+    for part in ("steps", "prompts"):
+        assert cortex.http.get(f"/v1/runs/{run}/{part}").json()["data"][0]["model"] == "gpt-4o"
     with pytest.raises(openai.NotFoundError):
         cortex.chat(provider.script(fail(404)), "openai/typo")
 
