@@ -30,9 +30,10 @@ export function tabs(label, titles, current, address) {
   return h("nav.tabs", { "aria-label": label }, links);
 }
 
-/** `titles` is by value. */
+/** `titles` is by value. That of "" comes first, although an object puts numbers before it. */
 export function choice(label, titles, value, onchange) {
-  const options = Object.entries(titles).map(([name, title]) =>
+  const entries = Object.entries(titles).sort(([a], [b]) => Number(b === "") - Number(a === ""));
+  const options = entries.map(([name, title]) =>
     h("option", { value: name, selected: name === String(value) }, title),
   );
   const attributes = { "aria-label": label, onchange: (event) => onchange(event.target.value) };

@@ -151,10 +151,16 @@ export function numberField(label, value, options) {
   return typedField(label, value, value, Number, { type: "number", step: "any", ...options });
 }
 
-/** Names, with commas or spaces between them. */
+/** Names, with commas between them. One may have spaces, as in `knowledge/Help centre`. */
 export function listField(label, value, options) {
-  const read = (text) => text.match(/[^,\s]+/g);
-  return typedField(label, value, value?.join(", "), read, options);
+  function read(text) {
+    // One that it was given with a comma in it stays whole.
+    const whole = (value ?? []).filter((name) => name.includes(",") && text.includes(name));
+    const others = whole.reduce((rest, name) => rest.replace(name, ""), text);
+    return [...whole, ...others.split(",").flatMap((name) => name.trim() || [])];
+  }
+  const hint = "With commas between them.";
+  return typedField(label, value, value?.join(", "), read, { hint, ...options });
 }
 
 /** Unix seconds, shown in UTC. */

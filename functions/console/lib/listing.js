@@ -7,6 +7,7 @@ import { icon } from "./icons.js";
 import { empty, load, refill, table } from "./parts.js";
 
 const PAGE_SIZE = 25;
+const CHIP_WORDS = { created_after: "From", created_before: "Before", key: "Key:", without: "No" };
 const USUAL_OPTIONS = {
   translate: (same) => same,
   isLive: true,
@@ -41,6 +42,7 @@ export class Listing {
   #query; // `after` is there once for each newer page.
   #showing = new AbortController();
   #refresh;
+  #selects = new Map();
   #chips = h(".row");
   #rows = h(".stack.linked-rows");
   // With no submit button, Enter changes a field and sends nothing.
@@ -60,20 +62,25 @@ export class Listing {
   select(name, label, titles) {
     const value = this.#query.get(name) ?? "";
     const control = choice(label, titles, value, (chosen) => this.filter(name, chosen));
-    // A value that it does not offer is shown as a chip.
-    if (Object.hasOwn(titles, value)) control.name = name;
+    this.#selects.set(name, control);
     return control;
   }
 
-  input(name, label) {
-    return h("input", {
+  input(name, label, attributes) {
+    // A date also changes while its year is half typed.
+    const onchange = ({ target }) =>
+      target.validity.valid && this.filter(name, target.value.trim());
+    const control = h("input", {
       name,
       "aria-label": label,
       placeholder: label,
       value: this.#query.get(name),
       autocapitalize: "none",
-      onchange: (event) => this.filter(name, event.target.value.trim()),
+      onchange,
+      ...attributes,
     });
+    // Once it is filled, its placeholder no longer says which filter it is.
+    return control.type === "date" ? control : h(".filter", { "data-label": label }, control);
   }
 
   filter(name, value) {
@@ -114,7 +121,7 @@ export class Listing {
     const { path, signal, me, translate, isLive } = this.#options;
     const cursors = this.#query.getAll("after");
     if (me) lastAddresses.set(me, { ...lastAddresses.get(me), [currentPlace()]: location.hash });
-    const unshown = this.#filters.filter(([name]) => !this.#form.elements.namedItem(name));
+    const unshown = this.#filters.filter(([name, value]) => !this.#isShown(name, value));
     const chips = unshown.map(([name, value]) => this.#chip(name, value));
     fill(this.#chips, chips);
 
@@ -136,11 +143,17 @@ export class Listing {
     else load(this.#rows, async () => draw(await read()));
   }
 
+  /** By a control. Any other filter, and a value that a select does not offer, gets a chip. */
+  #isShown(name, value) {
+    return this.#selects.get(name)?.value === value || Boolean(this.#form.elements.namedItem(name));
+  }
+
   #chip(name, value) {
-    const words = `${name} = ${value}`;
+    const start = Object.hasOwn(CHIP_WORDS, name) ? CHIP_WORDS[name] : `${name} =`;
+    const words = `${start} ${value}`;
     const onclick = () => {
       this.filter(name, "");
-      this.#form.lastChild?.focus();
+      [...this.#form.elements].at(-1)?.focus();
     };
     const attributes = { onclick, "aria-label": `Remove the filter ${words}` };
     return h("button.button.small", attributes, h("span.clipped", words), icon("close"));

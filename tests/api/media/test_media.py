@@ -219,6 +219,16 @@ def test_an_agent_buys_no_media_unless_it_names_the_tool(cortex, provider, studi
     assert studio.bodies(word) == []
 
 
+def test_a_key_gives_its_agent_a_media_model_by_the_name_that_reports_show(cortex, provider, word):
+    key = cortex.key(models=["m", "cortex-agent*", "black-forest-labs/flux-1.1-pro"])
+    made = cortex.http.post("/v1/entities", json={"tools": ["CreateMedia"]}, headers=key)
+    script = provider.script(Say(calls=[("CreateMedia", {"type": "image", "prompt": word})]), "So.")
+
+    run = cortex.finished(cortex.start_run(script, entity=made.json()["id"]))
+
+    assert len(run["files"]) == 1, script.results
+
+
 def test_cancelling_an_agents_run_stops_its_job(cortex, provider, studio, word):
     call = ("CreateMedia", {"type": "image", "prompt": f"{word} slowly"})
     run = cortex.start_run(provider.script(Say(calls=[call])), entity="artist")

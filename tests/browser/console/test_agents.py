@@ -77,9 +77,13 @@ def test_an_agent_is_made_tried_edited_and_deleted(tenant, provider, visit):
     expect(page.get_by_text("Gladly.")).to_be_visible()
     assert "Be kind." in again.requests[0]["messages"][0]["content"]
     assert "workspace has" not in again.requests[0]["messages"][0]["content"]
+    page.get_by_role("link", name="Versions").click()
+    expect(button(page, "Restore")).to_be_visible()
+    page.get_by_role("link", name="Settings").click()
+    expect(page.get_by_text("Gladly.")).to_be_visible()
 
     button(page, "Delete").click()
-    expect(page.get_by_role("dialog", name="Delete Boss?")).to_contain_text("runs, chats, memories")
+    expect(page.get_by_role("dialog", name="Delete Boss (till)?")).to_contain_text("runs, chats")
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_role("link", name="New agent")).to_be_visible()
     assert tenant.http.get("/v1/entities/till").status_code == 404

@@ -21,7 +21,8 @@ def expect_error(page, label, words):
 
 
 def test_a_key_is_saved_as_it_is_shown(tenant, visit):
-    limits = {"models": ["m", "a,b"], "budget": {"monthly": 5}, "expires_at": EXPIRY}
+    models = ["m", "a,b", "knowledge/Help centre"]
+    limits = {"models": models, "budget": {"monthly": 5}, "expires_at": EXPIRY}
     maker = tenant.key(role="operator", name="Maker", **limits)["cortex-api-key"]
     page = visit(tenant, "#/operations/keys", maker, expected=["400", "403"])
     dialog = page.get_by_role("dialog")
@@ -60,10 +61,10 @@ def test_a_key_is_saved_as_it_is_shown(tenant, visit):
     dialog.get_by_role("button", name="Create key").click()
     expect_error(page, "Expires (UTC)", "This time has passed, so the key would never work.")
     page.get_by_label("Expires (UTC)").fill("2090-01-01T00:00")
-    page.get_by_label("Models").fill("m m")
+    page.get_by_label("Models").fill("a,b, knowledge/Help centre,m,")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Done").click()
-    assert set(stored(tenant, "Kiosk")["models"]) == {"m"}
+    assert set(stored(tenant, "Kiosk")["models"]) == {"a,b", "m", "knowledge/Help centre"}
 
 
 def test_setting_a_budget_overwrites_no_other(tenant, provider, visit):

@@ -43,6 +43,9 @@ def test_filters_and_page_are_in_the_address_and_back_undoes_each(tenant, provid
     with page.expect_request(re.compile("created_after=")):
         page.get_by_label("Started").select_option("The last hour")
     expect_list("bob", 1)
+    page.goto("/#/runs?hours=5")
+    button(page, "Remove the filter hours = 5").click()
+    expect(page.get_by_label("Started")).to_have_value("")
     page.get_by_label("Open a run by its id").fill(f" {runs[0]}")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text(script.prompt)

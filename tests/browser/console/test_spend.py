@@ -41,6 +41,8 @@ def test_what_has_no_price_is_never_shown_as_free(tenant, provider, visit):
     expect(totals.get_by_role("row", name="unpriced")).to_contain_text("No price")
     expect(page.locator(".figures dd").first).to_have_text("$0.10+ 2 with no price")
     assert [line["Cost (USD)"] for line in exported(page)] == ["0.1", ""]
+    totals.get_by_role("link", name="unpriced").click()
+    expect(page.get_by_role("heading", name="Model calls by day")).to_be_visible()
     for place, name, cost in (
         ("operations/keys", "operator", "$0.10 + no price"),
         ("operations/models", "unpriced", "No price"),
@@ -74,6 +76,8 @@ def test_a_total_leads_to_its_requests_and_runs_and_is_exported(tenant, provider
     expect(page.get_by_role("group", name="Totals by agent")).to_contain_text("boss")
     page.get_by_role("link", name="See requests").click()
     expect(row(page, "/v1/chat/completions")).to_have_count(2)
+    expect(page.get_by_label("Served by")).to_have_value("m")
+    page.get_by_label("Before").fill("0002-01-01")  # As while its year is typed.
     lines = exported(page)
     assert [line["User"] for line in lines] == [f"'{FORMULA}"] * 2
 
@@ -93,6 +97,7 @@ def test_a_used_up_budget_stands_out_on_spend_and_on_the_key(tenant, provider, v
     page = visit(tenant, "#/operations/keys", tenant.secret, viewport=NARROW, color_scheme="dark")
 
     expect(row(page, "Kiosk")).to_contain_text("budget used up")
+    expect(row(page, "Kiosk").get_by_text("$0.10 this month")).to_be_visible()
     page.get_by_role("link", name="Spend").click()
     expect(page.get_by_role("group", name="Budgets")).to_contain_text("Kiosk used up")
     expect(page.get_by_role("alert")).to_contain_text("$0.10 for the key Kiosk is used up.")

@@ -174,3 +174,9 @@ def test_doctor_live_says_what_failed_at_which_endpoint(obliging, provider, tmp_
     assert "ok m at endpoint good, tool: It works." in said
     assert re.search(r"PROBLEM m at endpoint bad, plain: .*401.*It said: Bad key", said)
     assert "PROBLEM lazy, schema: Its answer does not fit the schema." in said
+
+
+def test_a_models_usage_is_found_by_its_name_after_its_provider_is_gone():
+    for config in (with_vendors("openai"), with_vendors()):
+        assert config.shown_name("oai-gpt41") == "gpt-4.1"
+        assert config.model_key("gpt-4.1") == "oai-gpt41"

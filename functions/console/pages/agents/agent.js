@@ -36,7 +36,14 @@ export function agentPage(main, id, tab, context) {
     const idShown = h("code.muted", agent.id);
     const head = heading(title, idShown, buttonsFor(agent, context));
     const places = { settings: address, versions: `${address}/versions` };
-    const links = agent.version && tabs("Agent", TABS, current, (name) => places[name]);
+    const links = h("div", { hidden: !agent.version });
+
+    /** The chat is still there after a look at the versions. */
+    function showTabs(chat) {
+      const search = chat ? `?${new URLSearchParams({ chat })}` : "";
+      const placeOf = (name) => places[name] + search;
+      fill(links, tabs("Agent", TABS, current, placeOf));
+    }
 
     function name(saved) {
       fill(title, titleOf(saved));
@@ -45,12 +52,13 @@ export function agentPage(main, id, tab, context) {
     }
 
     name(agent);
+    showTabs(context.query.get("chat"));
     if (current === "versions") {
       const body = h("div");
       showVersions(body, agent.id, signal);
       return h(".page.agent", head, links, body);
     }
-    const chat = await trial(agent, context);
+    const chat = await trial(agent, context, showTabs);
     // On a narrow screen the chat is below the settings.
     head.lastChild.prepend(h("button.button.small.to-trial", { onclick: chat.focus }, "Try it"));
     if (agent.source !== "api") return beside([head, links, readOnly(agent, me)], chat.element);
@@ -109,7 +117,8 @@ function buttonsFor(agent, { me, guardEdits }) {
   const copy = `${addressOf(NEW)}?${new URLSearchParams({ copy: agent.id })}`;
   const onclick = action(async () => {
     const title = document.querySelector(".agent h1").textContent; // It may have been renamed.
-    if (!(await confirm(`Delete ${title}?`, DELETING, "Delete"))) return;
+    const which = title === agent.id ? title : `${title} (${agent.id})`; // Two may have one name.
+    if (!(await confirm(`Delete ${which}?`, DELETING, "Delete"))) return;
     await api(pathOf(agent.id), { method: "DELETE" });
     guardEdits(() => false);
     location.replace("#/agents");

@@ -17,12 +17,13 @@ export function noTrialYet() {
   return panel(null, empty("chat", "Make the agent first", hint));
 }
 
-/** Its thread is `chat` in the address. */
-export async function trial(agent, { me, query, signal }) {
+/** Its thread is `chat` in the address. `onThread` gets the id of each new one, or null. */
+export async function trial(agent, { me, query, signal }, onThread) {
   const picker = { target: () => ({ entity: agent.id }) };
   const unsaved = h(".trial-unsaved", { hidden: true }, notice(null, UNSAVED));
   const onclick = action(async () => {
     history.replaceState(null, "", addressOf(agent.id));
+    onThread(null);
     await show(null);
     composer.focus();
   });
@@ -44,6 +45,7 @@ export async function trial(agent, { me, query, signal }) {
       hint.remove();
       draft.moveTo(conversation.id);
       history.replaceState(null, "", `${addressOf(agent.id)}?chat=${conversation.id}`);
+      onThread(conversation.id);
     });
     fill(body, chat);
     new ResizeObserver(() => composer.fit()).observe(chat);

@@ -14,7 +14,8 @@ export function showVersions(body, id, signal, most = VERSIONS_AT_ONCE) {
   const path = `/v1/entities/${encodeURIComponent(id)}`;
 
   async function restore(version) {
-    if (!(await confirm(`Restore ${version}?`, RESTORING, "Restore", ".primary"))) return;
+    const title = `Restore version ${version} of ${id}?`;
+    if (!(await confirm(title, RESTORING, "Restore", ".primary"))) return;
     await api(`${path}/versions/${version}/restore`, { method: "POST" });
     toast(`Restored ${version}.`);
     await showVersions(body, id, signal, most);

@@ -2,8 +2,8 @@
 
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { meter, poll } from "../../lib/figures.js";
-import { changeText, costText, count, duration, money, percent } from "../../lib/format.js";
+import { exactMoney, meter, poll } from "../../lib/figures.js";
+import { changeText, costText, count, duration, percent } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { lastAddress } from "../../lib/listing.js";
 import {
@@ -67,11 +67,12 @@ export async function reportPage(main, id, visit) {
 function reportOf(run, stop, me) {
   const { entity, status, error, warnings, evaluation } = run;
   const { done, cases, instructions, candidate, max_cost: limit } = evaluation;
+  const spent = costText(run);
   const facts = [
     badge(status),
     changeText(evaluation),
     time(run.created_at),
-    limit == null ? `Cost: ${costText(run)}` : `${costText(run)} spent of at most ${money(limit)}`,
+    limit == null ? `Cost: ${spent}` : `${spent} spent of at most ${exactMoney(limit)}`,
     h("code", run.id),
   ];
   const heading = h(

@@ -1,6 +1,7 @@
 // Starting an evaluation: a form for the change to try, then its cost to agree to.
 
 import { api } from "../../lib/api.js";
+import { exactMoney } from "../../lib/figures.js";
 import { formDialog, numberField, selectField, textField } from "../../lib/form.js";
 import { count, money } from "../../lib/format.js";
 import { confirm } from "../../lib/parts.js";
@@ -17,7 +18,7 @@ export async function startEvaluation(body, signal) {
   const price =
     cost == null
       ? "Its cost is unknown, as a model has no price."
-      : `That costs about ${money(cost)}, and it stops at ${money(limit)}.`;
+      : `That costs about ${money(cost)}, and it stops at ${exactMoney(limit)}.`;
   const runs = body.set ? `the runs of the set ${body.set}` : `the latest runs of ${body.entity}`;
   const about = `It replays ${runs}, ${count(cases)} in all. ${price}`;
   if (!(await confirm("Evaluate this change?", about, "Evaluate", ".primary"))) return false;

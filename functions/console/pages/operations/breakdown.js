@@ -66,8 +66,11 @@ function chartOf(view, groups, rows) {
   const days = Array.from({ length }, (_, n) => addDays(view.days.from, n));
   const stacks = view.group === "day" ? [{ name: "All", colour: series(0), rows }] : named(groups);
   const addressOf = (value) => view.onDay(value).address;
-  const title = `${MEASURES[view.measure]} by day (UTC)`;
-  return chart(title, days, stacks, AMOUNTS[view.measure], addressOf);
+  // With no price at all, a chart of the cost would say that the calls were free.
+  const { cost, unpriced_requests: unpriced } = totalOf(rows);
+  const measure = view.measure === "cost" && !cost && unpriced ? "calls" : view.measure;
+  const title = `${MEASURES[measure]} by day (UTC)`;
+  return chart(title, days, stacks, AMOUNTS[measure], addressOf);
 }
 
 function named(groups) {

@@ -48,8 +48,12 @@ export function keys(body, { signal, me }) {
     }
     const usedUp = budgets.filter((budget) => budget.used_up.length);
     const whose = (key) => [key.role, key.user, me.isRoot && key.tenant];
+    const name = (key) => [
+      named(keyName(key.id, found), ...whose(key)),
+      h("p.small.muted.on-phones", spending(key, usage), " this month"),
+    ];
     const columns = [
-      { title: "Key", cell: (key) => named(keyName(key.id, found), ...whose(key)) },
+      { title: "Key", cell: name },
       {
         title: "Status",
         cell: (key) => [status(key, usedUp), h("p.small.muted", "Made ", time(key.created_at))],

@@ -14,7 +14,13 @@ await styles(import.meta.resolve("./requests.css"));
 
 const OUTCOMES = { "": "Any status", 400: "Refused or failed", 500: "Failed (5xx)" };
 const TIMES = { "": "Any time taken", 1: "1 s or more", 10: "10 s or more", 60: "1 min or more" };
-const FIELDS = { id: "Request id", model: "Model", endpoint: "Endpoint", key: "Key id" };
+const FIELDS = {
+  id: "Request id",
+  model: "Model",
+  served_by: "Served by",
+  endpoint: "Endpoint",
+  key: "Key id",
+};
 const DAYS = { created_after: "From (UTC)", created_before: "Before" };
 const FIGURES = [
   { title: "Status", cell: status },
@@ -41,7 +47,10 @@ export async function render(main, { args: [id, at], query, signal, me }) {
       moveTo(`#/requests/${encodeURIComponent(call.id)}/${Math.floor(call.created_at)}`);
       open(call);
     }
-    const about = [call.route, keyNames.get(call.key), call.user, call.error].filter(Boolean);
+    // Spend goes by the model that answered, which a group or another name may have led to.
+    const served = call.served_by && call.served_by !== call.model && `served by ${call.served_by}`;
+    const facts = [served, call.route, keyNames.get(call.key), call.user, call.error];
+    const about = facts.filter(Boolean);
     const narrow = h("span.narrow", " · ", time(call.created_at), " · ", cost(call));
     return [
       h("button.clipped", { onclick, "aria-haspopup": "dialog" }, call.model ?? "No model"),
@@ -74,7 +83,7 @@ function controls(list, query, me) {
   function day(name, label) {
     // A time of day is shown as a chip instead.
     if (!/^(\d{4}-\d\d-\d\d)?$/.test(query.get(name) ?? "")) return null;
-    const input = Object.assign(list.input(name, label), { type: "date" });
+    const input = list.input(name, label, { type: "date", min: "2000-01-01", max: "9999-12-31" });
     return h("label.row", h("span.small.muted", label), input);
   }
   return [

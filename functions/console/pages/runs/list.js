@@ -1,6 +1,7 @@
 // The newest runs, kept up to date.
 
 import { h } from "../../lib/dom.js";
+import { cost } from "../../lib/figures.js";
 import { costText, count, duration } from "../../lib/format.js";
 import { lastAddress, LEAST_COSTS, Listing } from "../../lib/listing.js";
 import { badge, empty, onlyTenant, page, time, toast } from "../../lib/parts.js";
@@ -30,7 +31,7 @@ const COLUMNS = [
   { title: "Started", cell: (run) => time(run.created_at), numeric: true, wide: true },
   { title: "Time", cell: (run) => duration(secondsOf(run)), numeric: true, wide: true },
   { title: "Tokens", cell: (run) => count(run.usage.total_tokens), numeric: true, wide: true },
-  { title: "Cost", cell: costText, numeric: true, wide: true },
+  { title: "Cost", cell: cost, numeric: true, wide: true },
 ];
 
 export const listAddress = (me) => lastAddress(me, "#/runs");
