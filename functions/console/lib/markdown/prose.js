@@ -17,8 +17,8 @@ const PATH = /\b[a-z]:\\|\\[\p{L}\d]|[\w%]\\\*?\.[a-z*]|^[.~]{1,2}\\/iu;
 const SPECIAL_NAMES = `abstractmethods aenter aexit aiter all anext annotations author await bases
   bool builtins bytes call cause class class_getitem closure code complex contains context copy
   debug deepcopy defaults del delete dict dir doc enter eq exit file fixtures float format fspath
-  func future ge globals gt hash import index init init_subclass int invert iter le len loader lt main
-  match_args metaclass missing mocks module mro name ne neg new next package path pos post_init
+  func future ge globals gt hash import index init init_subclass int invert iter le len loader lt
+  main match_args metaclass missing mocks module mro name ne neg new next package path pos post_init
   prepare proto pycache qualname reduce reduce_ex repr reversed round self set_name sizeof slots
   snapshots spec str subclasses tablename tests traceback version weakref wrapped abs asm attribute
   (?:get|set|del)(?:attr|attribute|item|state)? (?:instance|subclass)(?:check|hook)
