@@ -30,8 +30,9 @@ Finishing = Callable[[], Awaitable[None]] | None
 
 def prepare(call: Call, request: ModelRequest) -> None:
     call.check_rest()
-    request.model = request.model or call.services.config.default_model
-    call.model = request.model
+    config = call.services.config
+    call.model = request.model or config.shown_name(config.default_model)
+    request.model = request.model or config.default_model
 
 
 async def respond(

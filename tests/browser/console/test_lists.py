@@ -58,6 +58,7 @@ def test_an_evaluation_is_started_from_its_list_and_its_cases_are_paged(tenant, 
 
     button(page, "New evaluation").click()
     page.get_by_label("Instructions").fill("Be brief.")
+    page.get_by_label("Really make the reads").check()
     page.get_by_label("How many runs").fill("26")
     page.keyboard.press("Enter")
     expect(page.get_by_label("How many runs")).to_have_attribute("aria-invalid", "true")
@@ -68,7 +69,7 @@ def test_an_evaluation_is_started_from_its_list_and_its_cases_are_paged(tenant, 
     expect(page.get_by_text("the latest runs of till, 26 in all")).to_be_visible()
     button(page, "Evaluate").click()
     expect(page).to_have_url(re.compile("evaluations/run_"))
-    tenant.finished(page.url.rpartition("/")[2])
+    assert tenant.finished(page.url.rpartition("/")[2])["evaluation"]["live_reads"]
     page.reload()
 
     button(page, "Next").click()

@@ -2,7 +2,7 @@
 
 import { api } from "../../lib/api.js";
 import { exactMoney } from "../../lib/figures.js";
-import { formDialog, numberField, selectField, textField } from "../../lib/form.js";
+import { checkField, formDialog, numberField, selectField, textField } from "../../lib/form.js";
 import { count, money } from "../../lib/format.js";
 import { confirm } from "../../lib/parts.js";
 
@@ -40,6 +40,7 @@ export async function askForEvaluation(agent, signal) {
     entity: selectField("Agent", agent, titles(agents), { required: true }),
     model: selectField("Model", "", { "": "The agent's own", ...titles(models) }),
     instructions: textField("Instructions", null, keeping),
+    live_reads: checkField("Really make the reads that have no recording", false),
     set: selectField("Try it on", "", { "": "Its latest runs", ...titles(sets, "The set ") }),
     "runs.last": numberField("How many runs", USUAL_RUNS, { required: true, min: 1, step: 1 }),
     "checks.judge": textField("What a good answer does", null, { hint: CHECK_HINT }),
