@@ -69,7 +69,7 @@ class AgentSettings(TypedDict, total=False):
     is_system: bool
     """Whether it is left out of the lists that users see."""
     assoc_user_ids: Sequence[str]
-    """The only users who can see it. By default everyone can."""
+    """The only users who can see it, beside requests that name none. By default everyone can."""
     avatar: Any
     """Any value, which is kept for your own interface."""
     voice: Any

@@ -23,7 +23,9 @@ approvals = CommandGroup(
 )
 RunId = Annotated[str, Argument(help="The run's id.")]
 PendingId = Annotated[str, Argument(help="The approval's id.")]
-Url = Annotated[str | None, Option(envvar="CORTEX_URL", help="Default: this machine's.")]
+Url = Annotated[
+    str | None, Option(envvar="CORTEX_URL", help="Default: CORTEX_URL, or this machine's.")
+]
 Reason = Annotated[str, Option(help="Kept with the answer. A denial's goes to the model.")]
 Arguments = Annotated[str | None, Option(help="A JSON object, in place of all the model's.")]
 SECONDS = 60

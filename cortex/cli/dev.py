@@ -19,7 +19,7 @@ WATCHED = (".py", ".yaml", ".yml", ".json")
 
 
 def dev(
-    port: Annotated[int | None, Option(help="Default: CORTEX_PORT or 4000.")] = None,
+    port: Annotated[int | None, Option(help="Default: the setting `port`, or 4000.")] = None,
     config: ConfigFile = None,
 ) -> None:
     """Serve, and start again when the config or the code beside it is edited. Runs go on."""

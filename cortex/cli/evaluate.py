@@ -45,7 +45,7 @@ def evaluate(
     last: Annotated[int | None, _option("Cases", "The latest runs. Default: 200.")] = None,
     where: Annotated[Names, _option("Cases", "A filter of GET /v1/runs, as NAME=VALUE.")] = None,
     rated_badly: Annotated[
-        bool, _option("Cases", "Only runs with a score below 0.5.", "--rated-badly")
+        bool, _option("Cases", "Only runs rated below 0.5. It needs a check.", "--rated-badly")
     ] = False,
     user: Annotated[str | None, _option("Cases", "Only this user's runs.")] = None,
     run: Annotated[Names, _option("Cases", "A run's id.")] = None,
@@ -65,7 +65,9 @@ def evaluate(
     judge: Annotated[str | None, _option("Checks", "A criterion, for a model to judge.")] = None,
     judge_model: Annotated[str | None, _option("Checks", "Default: the default model.")] = None,
     check: Annotated[Names, _option("Checks", "A Python function, as FILE.py:NAME.")] = None,
-    max_cost: Annotated[float | None, Option(help="Dollars. Default: twice the estimate.")] = None,
+    max_cost: Annotated[
+        float | None, Option(help="Dollars. Default: twice the estimate, and at least 0.05.")
+    ] = None,
     max_worse: Annotated[int, Option(min=0, help="How many cases may get worse.")] = 0,
     min_pass_rate: Annotated[
         float | None, Option(min=0, max=1, help="Default: 1 if there is no baseline.")

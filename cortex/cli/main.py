@@ -109,8 +109,10 @@ def _options(
 @app.command()
 def serve(
     apps: Apps = None,
-    host: Annotated[str | None, Option(help="Default: 127.0.0.1. Others need a key.")] = None,
-    port: Annotated[int | None, Option(help="Default: CORTEX_PORT or 4000.")] = None,
+    host: Annotated[
+        str | None, Option(help="Default: the setting `host`. Any but loopback needs a key.")
+    ] = None,
+    port: Annotated[int | None, Option(help="Default: the setting `port`, or 4000.")] = None,
     reload: Annotated[
         bool, Option("--reload", help="Pick up edits to agents and pathways.")
     ] = False,
@@ -129,7 +131,9 @@ def chat(
         str | None, Option(help="Keep the conversation on the server, under this name.")
     ] = None,
     user: Annotated[str | None, Option("--user", "--user-id", help="Whom to talk as.")] = None,
-    url: Annotated[str | None, Option(envvar="CORTEX_URL", help="Default: this machine's.")] = None,
+    url: Annotated[
+        str | None, Option(envvar="CORTEX_URL", help="Default: CORTEX_URL, or this machine's.")
+    ] = None,
     config: ConfigFile = None,
 ) -> None:
     """Talk to a running server. Its key, if it needs one, is read from CORTEX_API_KEY."""

@@ -45,7 +45,9 @@ def publish_ui(
 
 @publish.command("mcp")
 def publish_mcp(
-    host: Annotated[str | None, Option(help="Default: 127.0.0.1. Others need a key.")] = None,
+    host: Annotated[
+        str | None, Option(help="Default: the setting `host`. Any but loopback needs a key.")
+    ] = None,
     port: int = 8080,
     stdio: Annotated[bool, Option("--stdio", help="Use standard input and output.")] = False,
     config: ConfigFile = None,

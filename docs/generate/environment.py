@@ -45,7 +45,7 @@ def page() -> Iterator[str]:
     yield (
         "A provider's variables add its models. Each can also be written in the file, under "
         "`providers`, by the key in brackets. Where two set one key, the later wins. The first "
-        "provider here that is set up gives the default model."
+        "provider here that is set up, and has a default model, gives the server's."
     )
     yield table(("Provider", "Variables", "Default model", "Notes"), map(_provider, catalog()))
     yield "## Default media models"

@@ -69,7 +69,9 @@ class EntityConfig(Guarded):
     is_system: bool = False
     """Whether it is left out of the lists that users see."""
     assoc_user_ids: CommaList = []
-    """The only users who can see it. If there are none, everyone can."""
+    """The only users who can see it. If there are none, everyone can. So can a request that names
+    no user.
+    """
     required_env_vars: CommaList = []
     """It is disabled unless each of these is one of its secrets, or is in the environment of a
     server whose operator made it.

@@ -325,7 +325,9 @@ class PriceConfig(Section):
     """
 
     input: NonNegativeFloat = Field(0, validation_alias=AliasChoices("input", "input_mtok"))
-    """For a million tokens of the prompt."""
+    """For a million tokens of the prompt. A model that is not a media model must state both this
+    and `output`, even if one is 0.
+    """
     output: NonNegativeFloat = Field(0, validation_alias=AliasChoices("output", "output_mtok"))
     """For a million tokens of the answer."""
     cache_read: NonNegativeFloat | None = None

@@ -236,7 +236,8 @@ class Config(PlannedSettings):
     are not public. URLs in the config are not restricted.
     """
     webhooks: list[WebhookConfig] = []
-    """Addresses that are told of every run."""
+    """Addresses that are told of runs. A child run is not reported, and nor is Cortex's own work.
+    """
     tool_result_compaction: bool = True
     """Whether a conversation is shortened when it fills 70% of its model's window. Older tool
     results shrink, and the oldest turns are left out.

@@ -73,8 +73,8 @@ class ThreadChatConfig(Section):
     planner: RoleConfig = RoleConfig()
     """The model that plans."""
     synthesis: SynthesisConfig = SynthesisConfig()
-    """The model that writes the answer. It takes from `planner` what it leaves out, unless it names
-    another provider or address.
+    """The model that writes the answer. It takes from `planner` what it leaves out, except
+    `timeout_seconds`, unless it names another provider or address.
     """
     max_steps: Annotated[int, _between(1, 8)] = 4
     """Limit: Steps in one message's plan. A plan with more is invalid. It is kept between 1 and

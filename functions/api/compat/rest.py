@@ -49,8 +49,9 @@ async def run_pathway(call: CurrentCall, name: str) -> Response:
     """Run a pathway. The body's keys are its arguments.
 
     The reply is the bare result, as text or, for lists and `json` pathways, as JSON. With `async`,
-    it is a run's id. The header `x-cortex-warnings` has any warnings, and `x-cortex-dropped` names
-    keys that are not arguments. If you sent no `contextId`, `x-cortex-context-id` has a new one.
+    it is the request's id, which `/v1/runs/{run}` takes in place of the run's own. The header
+    `x-cortex-warnings` has any warnings, and `x-cortex-dropped` names keys that are not arguments.
+    If you sent no `contextId`, `x-cortex-context-id` has a new one.
     """
     call.check_rest()
     pathways = call.services.feature(PathwaysFeature)

@@ -53,7 +53,9 @@ async def post_graphql(call: CurrentCall) -> Response:
 @router.get("/graphql", openapi_extra={"security": SECURITY})
 @policy(is_public=True)
 async def get_graphql(call: CurrentCall, query: str | None = None) -> Response:
-    """A browser that sends no query gets the explorer, which asks for the key itself."""
+    """A browser that sends no query gets the explorer, which asks for the key itself. Any other
+    request does need a key, and cannot be a mutation.
+    """
     if query is None and "text/html" in call.request.headers.get("accept", ""):
         return HTMLResponse(_explorer(), headers={"content-security-policy": PAGE_POLICY})
     await call.check_key(counts=True)

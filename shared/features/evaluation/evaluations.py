@@ -78,8 +78,8 @@ class NewEvaluation(TypedDict, total=False):
     judge_model: Words | None
     """The model of the check `judge`, in place of the default one."""
     max_cost: PositiveFloat | None
-    """In dollars. By default it is twice the estimate. A call is made only if a usual answer still
-    fits, so only an unusually long last answer can pass it.
+    """In dollars. By default it is twice the estimate, and at least 0.05. A call is made only if a
+    usual answer still fits, so only an unusually long last answer can pass it.
     """
 
 

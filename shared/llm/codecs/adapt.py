@@ -54,7 +54,7 @@ def adapt(
     if wire and not is_relayed:
         request = replace(request, wire=None)  # No use in editing a body that is not sent.
     request = _with_options(request, target, dropped)
-    request = _within_limits(request, profile, dropped)
+    request = _within_limits(request, target, dropped)
     if request.options.output:
         request = _with_output(request, profile, protocol, wire is None, dropped)
     if not profile.prefill and _ends_with_prefill(request):
@@ -148,9 +148,8 @@ def _with_options(request: ModelRequest, target: Target, dropped: list[str]) -> 
     return request
 
 
-def _within_limits(
-    request: ModelRequest, profile: ModelProfile, dropped: list[str]
-) -> ModelRequest:
+def _within_limits(request: ModelRequest, target: Target, dropped: list[str]) -> ModelRequest:
+    profile = target.profile
     options = request.options
     if profile.max_stops and len(options.stop or ()) > profile.max_stops:
         raise unsupported(f"more than {profile.max_stops} stop sequences", "stop")
@@ -165,6 +164,8 @@ def _within_limits(
         dropped.append("max_tokens")
         # Every codec takes the limit from the options, even for a body that it relays.
         request = replace(request, options=replace(request.options, max_tokens=profile.max_output))
+    elif options.max_tokens and target.capped(options.max_tokens) != options.max_tokens:
+        dropped.append("max_tokens")  # Each codec applies the config's own ceiling.
     return request
 
 

@@ -38,6 +38,7 @@ def cortex(tmp_path_factory, provider):
     }
     models |= {
         "m": model(provider),
+        "terse": model(provider, maxReturnTokens=50),
         "slow": model(provider, requestsPerSecond=0.01),
         "hedged": model(provider, duplicateRequestAfter=0.05),
         "any": model(provider, emulateOpenAIChatModel="*", params={"model": "catch-all"}),
@@ -61,6 +62,17 @@ def test_redirects_chain_and_a_star_takes_any_other_name(cortex, provider):
         "m",
         "any",
     ]
+
+
+@pytest.mark.parametrize(("asked", "dropped"), [(500, "max_tokens"), (50, None), (None, None)])
+def test_a_limit_that_the_ceiling_lowers_is_named(cortex, provider, asked, dropped):
+    script = provider.script("Hi.")
+    body = {"model": "terse", "messages": script.messages, "max_tokens": asked}
+
+    reply = cortex.http.post("/v1/chat/completions", json=body)
+
+    assert script.requests[0]["max_tokens"] == 50
+    assert reply.headers.get("x-cortex-dropped") == dropped
 
 
 def test_even_endpoints_take_turns_and_a_slow_one_is_passed_over(cortex, provider):
