@@ -11,6 +11,12 @@ from tests.support.cortex import KEY
 from tests.support.provider import Say, fail
 
 SONG = {"name": "tune.mp3", "mimeType": "audio/mpeg", "buffer": b"ID3\0\0\0"}
+FOLLOW_AS_SIX_TABS_WOULD = """async () => {
+  const { laterEvents } = await import("/console/lib/run/follow.js");
+  const [run] = (await (await fetch("/v1/runs")).json()).data;
+  const follow = () => laterEvents(run.id, { lastId: 0 }, new AbortController().signal);
+  for (let tabs = 0; tabs < 6; tabs++) follow().next();
+}"""
 
 
 def message(page):
@@ -93,13 +99,14 @@ def test_each_chat_keeps_its_draft_until_signing_out(tenant, visit):
     assert "draft" not in page.evaluate("JSON.stringify(localStorage)")
 
 
-def test_stop_works_once_the_keys_rate_is_used_up(cortex, provider, visit):
+def test_stop_works_with_the_keys_rate_used_up_and_many_tabs_following(cortex, provider, visit):
     hold = threading.Event()
     script = provider.script(Say("Well, now.", hold=hold))
     page = visit(cortex, key=cortex.key(requests_per_minute=1)["cortex-api-key"])
 
     send(page, script.prompt)
     expect(answers(page)).to_have_text(["Well,"])
+    page.evaluate(FOLLOW_AS_SIX_TABS_WOULD)
     button(page, "Stop").click()
 
     expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
