@@ -163,7 +163,10 @@ def turn_of(log: RunLog, as_sent: bool = False) -> list[Message]:
     if has_branches and state.ended and state.ended.output:
         messages.append(Message("assistant", [Text(state.ended.output)]))
     elif state.is_writing_text and state.status == "cancelled":
-        messages.append(Message("assistant", [Text("".join(state.latest_text))]))
+        # It is no answer to the messages that came while it was being written.
+        later = len(state.inbox) - max(state.messages_before_call, messages_seen)
+        place = len(messages) - (0 if has_branches else later)
+        messages.insert(place, Message("assistant", [Text("".join(state.latest_text))]))
     return messages
 
 

@@ -121,6 +121,8 @@ def _apply_to_step(state: RunState, entry: OfStep) -> None:
             earlier = state.claims.get(entry.step) or Claim()
             once = entry.once or earlier.once
             state.claims[entry.step] = Claim(entry.attempt, entry.until, once, earlier.deferrals)
+            if not entry.call:
+                state.messages_before_call = len(state.inbox)
             if not entry.call and state.is_writing_text:
                 state.latest_text = []
         case LeaseRenewed():

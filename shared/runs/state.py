@@ -72,6 +72,7 @@ class RunState:
     ratings: list[Rated] = field(default_factory=list)
     inbox: list[str] = field(default_factory=list)
     messages_seen: int = 0  # How many of those a model has been shown.
+    messages_before_call: int = 0  # How many had come when the latest model call began.
     message_fingerprints: set[str] = field(default_factory=set)
     revised: Revised | None = None
     warnings: list[str] = field(default_factory=list)

@@ -118,6 +118,8 @@ def test_on_a_phone_a_run_takes_more_words_and_stop_keeps_what_was_said(cortex, 
     page.reload()
     expect(page.get_by_text("Stopped")).to_be_visible()
     expect(answers(page)).to_have_text(["Only"])
+    kept = cortex.http.get(f"/v1/threads/{page.url.rpartition('/')[2]}/messages").json()["data"]
+    assert [message["content"] for message in kept] == [script.prompt, "Only", "Be brief."]
     button(page, "Menu").click()
     page.get_by_role("link", name="New chat").click()
     expect(page.get_by_role("heading", name="What are we working on?")).to_be_visible()
