@@ -232,32 +232,40 @@ def test_a_chat_follows_another_tab_and_another_client(cortex, provider, visit):
     expect(other.get_by_text("There is no such chat")).to_be_visible()
 
 
-def test_a_message_for_a_run_at_work_is_taken_once_though_its_reply_is_lost(
-    cortex, provider, visit
-):
+def test_a_message_is_taken_once_though_its_reply_is_lost(cortex, provider, visit):
     hold = threading.Event()
-    script = provider.script(Say("Well then.", hold=hold), "Briefly.")
+    script = provider.script("Hi.", Say("Well then.", hold=hold), "Briefly.")
     page = visit(cortex, expected=["net::ERR_"])
+    page.clock.install()
+    page.reload()
 
     def lose_reply(route):
         route.fetch()
         route.abort()
 
+    def send_without_reply(text, path):
+        page.route(f"**{path}", lose_reply, times=1)
+        page.get_by_label("Message", exact=True).fill(text)
+        button(page, "Send").click()
+        expect(page.get_by_text("Not sent.")).to_be_visible()
+
     send(page, script.prompt)
-    expect(answers(page)).to_have_text(["Well"])
-    page.route("**/v1/runs/*/messages", lose_reply, times=1)
-    page.get_by_label("Message", exact=True).fill("Be brief.")
-    button(page, "Send").click()
-    expect(page.get_by_text("Not sent.")).to_be_visible()
-    hold.set()
     expect(page.get_by_role("link", name="View run")).to_be_visible()
+    send_without_reply("Go on.", "/v1/runs")
+    page.clock.fast_forward(3000)  # To its next look, which finds the run.
+    expect(answers(page)).to_have_text(["Hi.", "Well"])
+    send(page, "Go on.")
+    send_without_reply("Be brief.", "/v1/runs/*/messages")
+    hold.set()
+    expect(page.get_by_role("link", name="View run")).to_have_count(2)
     send(page, "Be brief.")
 
     for _ in ("as it happened", "reloaded"):
-        expect(page.locator(".request p")).to_have_text([script.prompt, "Be brief."])
-        expect(answers(page)).to_have_text(["Well then.", "Briefly."])
+        expect(page.locator(".request p")).to_have_text([script.prompt, "Go on.", "Be brief."])
+        expect(answers(page)).to_have_text(["Hi.", "Well then.", "Briefly."])
         page.reload()
-    button(page, "Retry").click()
+    expect(button(page, "Retry")).to_have_count(2)
+    button(page, "Retry").last.click()
     expect(page.get_by_role("dialog")).to_contain_text("This removes your later message")
 
 

@@ -42,7 +42,8 @@ async function* streamed(run, view, signal) {
   };
   others.postMessage("begun");
   try {
-    yield* runEvents(run, { signal: AbortSignal.any([signal, crowded.signal]), after: view.lastId });
+    const either = AbortSignal.any([signal, crowded.signal]);
+    yield* runEvents(run, { signal: either, after: view.lastId });
   } catch (error) {
     if (!crowded.signal.aborted) throw error;
   } finally {

@@ -67,9 +67,20 @@ export class Conversation extends EventTarget {
 
   /** While a run is under way, the text answers its question, or else joins it. */
   async send(text, files) {
-    const mayJoin = this.#live || this.#unconfirmedMessage?.text === text;
-    if (!(mayJoin && (await this.#addToRun(text, files)))) {
-      await this.startRun({ input: text, files: files.map((file) => file.id) });
+    const ids = files.map((file) => file.id);
+    const said = JSON.stringify([text, ids]);
+    // If the reply to this was lost, the server may have it already, and the chat may have moved
+    // on. Sent the same way again, it is taken once.
+    if (this.#unconfirmedMessage?.said !== said) {
+      this.#unconfirmedMessage = { said, deliver: this.#deliveryOf(text, ids) };
+    }
+    try {
+      await this.#unconfirmedMessage.deliver();
+      this.#unconfirmedMessage = null;
+    } catch (error) {
+      const wasRefused = error.status >= 400 && error.status < 500;
+      if (wasRefused) this.#unconfirmedMessage = null;
+      throw error;
     }
     this.#scrollToEnd();
   }
@@ -89,28 +100,24 @@ export class Conversation extends EventTarget {
     return api(`/v1/runs/${this.#live.run}/cancel`, { method: "POST" });
   }
 
-  async #addToRun(text, files) {
+  /** A function that sends it, and may be called again. */
+  #deliveryOf(text, files) {
+    const begin = () => this.startRun({ input: text, files });
+    if (!this.#live) return begin;
     if (files.length) throw new Error("Files cannot join a run. Wait for its end, or stop it.");
-    // If the answer to this was lost, the run may have it already, and may have ended since.
-    if (this.#unconfirmedMessage?.text !== text) {
-      const { run, question } = this.#live;
-      if (question) return api(`/v1/runs/${run}/pending/${question}`, { body: { answer: text } });
-      this.#unconfirmedMessage = { run, text, key: randomName() };
+    const { run, question } = this.#live;
+    if (question) {
+      return () => api(`/v1/runs/${run}/pending/${question}`, { body: { answer: text } });
     }
-    const { run, key } = this.#unconfirmedMessage;
-    try {
-      await api(`/v1/runs/${run}/messages`, {
-        body: { text },
-        headers: { "idempotency-key": key },
-      });
-      this.#unconfirmedMessage = null;
-      return true;
-    } catch (error) {
-      const wasRefused = error.status >= 400 && error.status < 500;
-      if (wasRefused) this.#unconfirmedMessage = null;
-      if (error.status === 409) return false; // It has just ended.
-      throw error;
-    }
+    const headers = { "idempotency-key": randomName() };
+    return async () => {
+      try {
+        await api(`/v1/runs/${run}/messages`, { body: { text }, headers });
+      } catch (error) {
+        if (error.status !== 409) throw error;
+        await begin(); // The run has just ended.
+      }
+    };
   }
 
   /** `fields` are those of `POST /v1/runs`. */
