@@ -11,6 +11,7 @@ SHORTEST_STRING = 100  # Ids and most addresses stay whole.
 # Mending is slow, and slowest for brackets that are never closed.
 MAX_MENDED_LENGTH = 500_000
 MAX_UNCLOSED = 50
+FLOAT_DIGITS = 17
 LONG_NUMBER = re.compile(r"\d{19}")
 FENCED = re.compile(r"```[\w-]*[ \t]*\n?(.*?)(?:```|\Z)", re.DOTALL)
 
@@ -76,6 +77,14 @@ def is_json(text: str) -> bool:
 def has_too_long_number(text: str) -> bool:
     """Whether reading this valid JSON rounds a whole number, as it does one of over 64 bits."""
     return bool(LONG_NUMBER.search(text)) and json.loads(text) != orjson.loads(text)
+
+
+def has_too_long_fraction(text: str) -> bool:
+    """Whether this valid JSON has a fraction with more digits than a float keeps."""
+    fractions: list[str] = []
+    json.loads(text, parse_float=fractions.append)
+    digits = (each.lower().partition("e")[0].replace(".", "").strip("-0") for each in fractions)
+    return any(len(each) > FLOAT_DIGITS for each in digits)
 
 
 def valid_json(text: str | bytes) -> Any:

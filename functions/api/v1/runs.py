@@ -36,7 +36,7 @@ from shared.agents.requests import AgentRequest
 from shared.agents.results import whole_text
 from shared.agents.rewinding import Rewind
 from shared.core.errors import CortexError, InvalidRequest, NotFound
-from shared.core.json_text import has_too_long_number
+from shared.core.json_text import has_too_long_fraction, has_too_long_number
 from shared.core.offload import off_loop_if_large
 from shared.core.sse import HEARTBEAT, sse_event
 from shared.core.telemetry.context import current_work
@@ -336,7 +336,7 @@ async def answer_pending(
     arguments = body.get("arguments")
     if arguments is not None and not body.get("approved"):
         raise InvalidRequest("arguments: go only with `approved: true`", field="arguments")
-    if "result" not in body and has_too_long_number((await call.body()).decode()):
+    if "result" not in body and _would_be_rounded((await call.body()).decode()):
         field = "answer" if "answer" in body else "arguments"
         raise InvalidRequest(
             f"{field}: has a number that is too long. Send it as text.", field=field
@@ -396,3 +396,8 @@ async def _written(log: RunLog, page: Page) -> bytes:
 def _interruption(error: CortexError) -> bytes:
     """Has no id, as it is not the run's: the reader resumes from the last one it got."""
     return sse_event({"type": "error", **write_error(error)}, name="error")
+
+
+def _would_be_rounded(answer: str) -> bool:
+    """A person's own numbers reach the tool as they were written, or not at all."""
+    return has_too_long_number(answer) or has_too_long_fraction(answer)

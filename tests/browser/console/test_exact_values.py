@@ -54,9 +54,12 @@ def test_an_approval_shows_exactly_what_the_tool_gets_and_an_edit_rounds_nothing
     page.get_by_text("Edit the arguments").click()
     assert serious_findings(page) == []
     proposed = field.input_value()
-    field.fill(proposed.replace("9007199254740993", "9" * 25))
-    button(page, "Approve as edited").click()
-    expect(page.get_by_role("alert")).to_contain_text("too long")
+    for rounded in ("9" * 25, "1.000000000000000001"):
+        field.fill(proposed.replace("9007199254740993", rounded))
+        with page.expect_response("**/pending/*") as reply:
+            button(page, "Approve as edited").click()
+        assert reply.value.status == 400
+        expect(page.get_by_role("alert")).to_contain_text("too long")
     field.fill(proposed.replace("pay\\u202e", "to "))
     button(page, "Approve as edited").click()
 
