@@ -59,7 +59,8 @@ class Runner(ABC, Generic[Output]):
         """Run until the run has ended or waits for a person. Cancelling this cancels the run.
 
         `prompt` is text, or a list of messages as Chat Completions has them. A run that fails is
-        returned too, with its `error`.
+        returned too, with its `error`. One that cannot begin, as when a guardrail blocks the
+        prompt, raises `CortexError`.
         """
         return await await_for(self._run(self._connected(options), prompt, options))
 

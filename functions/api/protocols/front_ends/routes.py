@@ -69,9 +69,9 @@ async def send_ai_sdk_messages(call: CurrentCall, agent: str) -> Response:
     /v1/runs`, and `x-cortex-dropped` names any others.
 
     - An approval ends the stream with a tool part in `approval-requested`. Its
-      `approval.descriptor` has `preview` and `operator_only`. The message's id is the run's. When
-      `GET /v1/runs/{run}` no longer has the approval in `pending`, someone else has decided, and
-      `resumeStream` gets the outcome.
+      `approval.descriptor` has `operator_only` and any `preview`. The message's id is the run's.
+      When `GET /v1/runs/{run}` no longer has the approval in `pending`, someone else has decided,
+      and `resumeStream` gets the outcome.
     - A question is a call of `AskUser`, which `addToolOutput` answers.
     - The page's own tools go in the transport's `body`, as `{tools: {name: {description,
       parameters}}}`. One is left out if the agent has a tool of its name.
@@ -108,8 +108,8 @@ async def run_ag_ui_agent(call: CurrentCall, agent: str) -> Response:
     `forwardedProps` may hold the fields of `POST /v1/runs`. To rejoin a run, send the same messages
     and `resume` again.
 
-    - An approval is an interrupt, with `preview` and `operator_only` in its `metadata`. Its payload
-      has `approved`, and may add `reason` and `editedArgs`.
+    - An approval is an interrupt, with `operator_only` and any `preview` in its `metadata`. Its
+      payload has `approved`, and may add `reason` and `editedArgs`.
     - Someone else may decide an approval. `GET /v1/runs/{run}`, with the `run` in its `metadata`,
       then no longer has it in `pending`. Resume it as `cancelled` to get the outcome.
     - A question is an interrupt with the reason `input_required`.
