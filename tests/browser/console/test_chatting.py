@@ -50,6 +50,16 @@ def test_a_failed_message_is_given_with_the_next_and_offers_a_retry(cortex, prov
     assert script.prompt in text_of(script.requests[-1])
 
 
+def test_a_served_python_agent_is_chosen_before_the_built_in_one(cortex, visit):
+    agents = [{"id": "default", "isDefault": True}, {"id": "support", "isPython": True}]
+    page = visit(cortex, "#/runs")
+    page.route("**/v1/entities", lambda route: route.fulfill(json={"data": agents}))
+
+    page.get_by_role("link", name="Chat", exact=True).click()
+
+    expect(page.get_by_label("Agent or model")).to_have_value("agent:support")
+
+
 def test_the_person_is_told_of_a_file_that_the_model_cannot_read(cortex, visit):
     page = visit(cortex)
 

@@ -12,13 +12,14 @@ export async function loadPicker(me, signal) {
     api("/v1/entities", { signal }),
     me.plain_models ? api("/v1/models", { query: { kind: "chat" }, signal }) : { data: [] },
   ]);
+  const first = firstOf(entities.data);
   const agents = entities.data
     .filter((entity) => !entity.isSystem && !entity.missingEnvVars?.length)
-    .map(({ id, name, description, isDefault }) => ({
+    .map(({ id, name, description }) => ({
       target: { entity: id },
       label: name ?? (id === "default" ? "Default agent" : id),
       about: description ?? "An agent, which can use its tools as it answers.",
-      isDefault,
+      isFirst: id === first?.id,
     }));
   const plain = models.data.map(({ id, display_name }) => ({
     target: { entity: PLAIN, model: id },
@@ -56,7 +57,7 @@ export async function loadPicker(me, signal) {
   }
 
   element.addEventListener("change", () => adopt(element));
-  show(find(recall("target")) ?? choices.find((choice) => choice.isDefault) ?? choices[0]);
+  show(find(recall("target")) ?? choices.find((choice) => choice.isFirst) ?? choices[0]);
   return {
     element,
     about,
@@ -66,4 +67,11 @@ export async function loadPicker(me, signal) {
     target: () => find(element.value).target,
     choose: (thread) => show(find(keyOf(thread))),
   };
+}
+
+/** Whoever serves a Python file has come to try its agent, and not the built-in one. */
+function firstOf(entities) {
+  const usual = entities.find((entity) => entity.isDefault);
+  const isBuiltIn = usual?.id === "default" && !usual.definedAt;
+  return (isBuiltIn && entities.find((entity) => entity.isPython)) || usual;
 }
