@@ -35,6 +35,8 @@ class PendingCall:
     """What the call will do, in words, if its tool can say."""
     expires_at: float | None = None
     """When it lapses, in Unix seconds, if it does. Most approvals never do."""
+    defaults: dict[str, Any] | None = None
+    """The tool's own values for the arguments that the call leaves out."""
 
 
 @dataclass(frozen=True)

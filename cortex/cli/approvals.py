@@ -44,6 +44,8 @@ def list_approvals(url: Url = None, as_json: AsJson = False, config: ConfigFile 
         whose = f" for {call['user']}" if call["user"] else ""
         arguments = json.dumps(call["arguments"], ensure_ascii=False)
         print(printable(f"{call['run']} {call['id']}  {call['tool']}{whose}: {arguments}"))
+        if call.get("defaults"):
+            print(printable(f"  By default: {call['defaults_text']}"))
         if call.get("preview"):
             print(printable(call["preview"]))
     if not waiting:

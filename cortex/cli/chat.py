@@ -124,6 +124,8 @@ class Chat:
 
     def _approve(self, run: str, pending: Json) -> None:
         arguments = json.dumps(pending["arguments"], indent=2, ensure_ascii=False)
+        if defaults := pending.get("defaults_text"):
+            arguments += f"\nBy default: {defaults}"
         about = pending.get("preview") or arguments
         whose = f", for {pending['via'][-1]}," if "via" in pending else ""
         self._note(f"{pending['tool']}{whose} needs approval:\n{about}")

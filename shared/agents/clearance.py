@@ -19,7 +19,7 @@ from shared.agents.rounds import (
     tool_step,
 )
 from shared.agents.selection import ToolSelection
-from shared.agents.terms import change_in, terms_of
+from shared.agents.terms import change_in, defaults_in, terms_of
 from shared.agents.tool_errors import interrupts_step, output_for
 from shared.config.tools import strictest
 from shared.core.errors import Forbidden
@@ -292,8 +292,12 @@ def _question(call: PlannedCall) -> Asked | None:
         return asked(kind="client_tool", until=time.time() + seconds)
     if tool.approval == "never":
         return None
-    terms = terms_of(tool, call.arguments)
-    return asked(kind="approval", for_operator=tool.approval == "operator", terms=terms)
+    return asked(
+        kind="approval",
+        for_operator=tool.approval == "operator",
+        terms=terms_of(tool, call.arguments),
+        defaults=defaults_in(tool.spec.parameters, call.arguments),
+    )
 
 
 async def _prepare(call: PlannedCall) -> None:

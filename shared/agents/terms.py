@@ -1,22 +1,26 @@
 """What a call meant when it was approved, so that a later deployment cannot make it mean more.
 
 A tool's code and its own description may change. What it is, and what the approved arguments say,
-may not. Only digests are kept.
+may not. Of those, only digests are kept.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import islice
 from typing import Any
 
 import orjson
 
+from shared.core.validation import FieldPath, dotted
 from shared.llm.codecs.json_schema import referred_to
 from shared.llm.conversation import Json
 from shared.tools.tool import Tool
 
 TARGET = "target"
 FIXED = "fixed"
+MAX_DEFAULTS = 100
+"""Limit: Default values that an approval shows. The rest are left out."""
 CHANGES = {
     TARGET: "its name now stands for another tool",
     FIXED: "its fixed arguments have changed",
@@ -46,6 +50,30 @@ def change_in(approved: dict[str, str], tool: Tool, arguments: Json) -> str | No
         if now.get(term, digest) != digest:
             return CHANGES.get(term, f"the {keyword} of '{path}' has changed")
     return None
+
+
+def defaults_in(root: Json, arguments: Json) -> Json:
+    """By path: what the tool's schema gives the fields that the call leaves out."""
+    return dict(islice(_defaults(root, root, arguments, ()), MAX_DEFAULTS))
+
+
+def _defaults(root: Json, schema: Any, value: Any, path: FieldPath) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, dict | list):
+        return
+    keyword = "properties" if isinstance(value, dict) else "items"
+    forms = [form[keyword] for form in _with_alternatives(root, [schema]) if keyword in form]
+    # Of several forms, only the tool knows which it will take.
+    if len(forms) != 1 or not isinstance(forms[0], dict):
+        return
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _defaults(root, forms[0], item, (*path, index))
+        return
+    for name, inner in forms[0].items():
+        if name in value:
+            yield from _defaults(root, inner, value[name], (*path, name))
+        elif isinstance(inner, dict) and inner.get("default") is not None:
+            yield dotted((*path, name)), inner["default"]
 
 
 def _declared(root: Json, arguments: Json) -> Iterator[tuple[str, str, list[Json]]]:

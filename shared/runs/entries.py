@@ -291,6 +291,7 @@ class Asked(Stamped):
     until: float | None = None
     preview: str | None = None  # What the call would do.
     terms: dict[str, str] = field(default_factory=dict)  # Digests of what its arguments meant.
+    defaults: Json = field(default_factory=dict)  # Of the arguments that the call leaves out.
     via: list[str] = field(default_factory=list)  # The children whose call it is, downwards.
     form: Form | None = None  # If the tool itself asks.
     sent: Sent | None = None

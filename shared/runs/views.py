@@ -111,6 +111,7 @@ def pending_view(asked: Asked) -> Json:
         "kind": asked.kind,
         "tool": asked.call.name,
         **_arguments_view(asked.call.arguments),
+        **_defaults_view(asked.defaults),
         "operator_only": asked.for_operator,
         "created_at": asked.at,
         "expires_at": asked.until,
@@ -122,6 +123,12 @@ def _arguments_view(text: str) -> Json:
     """Also as text, since JavaScript would round long numbers and put keys in another order."""
     arguments = orjson.loads(text or "{}")
     return {"arguments": arguments, "arguments_text": orjson.dumps(arguments).decode()}
+
+
+def _defaults_view(defaults: Json) -> Json:
+    if not defaults:
+        return {}
+    return {"defaults": defaults, "defaults_text": orjson.dumps(defaults).decode()}
 
 
 def edit_view(edit: Edit) -> Json:

@@ -70,7 +70,8 @@ class PendingView(ReplyShape):
     id: str
     kind: str
     """`approval`, `question`, `client_tool` or `tool_call`. An approval may have a `preview`, and a
-    question has the `schema` of its answer.
+    question has the `schema` of its answer. If the call leaves out arguments that have defaults, an
+    approval has those in `defaults`, and as JSON text in `defaults_text`.
     """
     tool: str
     arguments: Any

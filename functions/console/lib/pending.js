@@ -42,7 +42,8 @@ function card(iconName, title, tool, ...children) {
   return h(".pending", { role: "group", "aria-label": title }, head, children);
 }
 
-function approval({ tool, arguments_text: given, preview, operator_only }, answer, me) {
+function approval(pending, answer, me) {
+  const { tool, arguments_text: given, defaults_text: defaults, preview, operator_only } = pending;
   const placeholder = "Reason (optional, the user sees it)";
   const reason = h("input", { placeholder, "aria-label": "Reason" });
   const refusal = h("div", { hidden: true });
@@ -68,13 +69,13 @@ function approval({ tool, arguments_text: given, preview, operator_only }, answe
   const shown = preview
     ? [
         /^@@ /m.test(preview) ? diff(preview) : code(visible(preview)),
-        h("details", h("summary", "Exact arguments"), details(given)),
+        h("details", h("summary", "Exact arguments"), details(given, defaults)),
       ]
-    : details(given);
+    : details(given, defaults);
   const controls =
     operator_only && !["operator", "approver"].includes(me.role)
       ? h("p.muted", "Only an operator or an approver can answer this. Ask one to open the run.")
-      : [editor, refusal, h(".row", reason, deny, approve)];
+      : [(given !== "{}" || defaults) && editor, refusal, h(".row", reason, deny, approve)];
   return card("shield", "Approval needed", tool, shown, controls);
 }
 
@@ -93,7 +94,7 @@ function argumentsEditor(given, changed) {
     throw new Error("These arguments cannot be sent: they are not a JSON object.");
   }
 
-  return { editor: given !== "{}" && editor, edited };
+  return { editor, edited };
 }
 
 function question({ arguments: { question: text, options } }, answer) {
@@ -129,11 +130,12 @@ function toolQuestion({ server, tool, schema, arguments: { question: text } }, a
 }
 
 /** Every argument in full: what is approved must be what was shown. */
-function details(given) {
-  const rows = membersOf(given).map(([name, json]) => [
-    h("dt", visible(name)),
-    h("dd", valueOf(json)),
-  ]);
+function details(given, defaults = "{}") {
+  const row = ([name, json], note) => [h("dt", visible(name), note), h("dd", valueOf(json))];
+  const rows = [
+    ...membersOf(given).map((member) => row(member)),
+    ...membersOf(defaults).map((member) => row(member, h("em", " (default)"))),
+  ];
   return rows.length ? h("dl.facts", rows) : h("p.muted", "It takes no arguments.");
 }
 

@@ -487,3 +487,29 @@ def test_arguments_that_are_changed_in_place_are_an_edit():
     run.approve()
 
     assert model.requests[-1].tool_results[0].endswith("]\n5")
+
+
+class Line(BaseModel):
+    item: str
+    count: int = 12
+
+
+class ByCard(BaseModel):
+    card: str
+    tip: int = 5
+
+
+def test_an_approval_shows_the_defaults_that_the_tool_will_get():
+    def buy(lines: list[Line], pay: Address | ByCard, cents: int = 900, note: str | None = None):
+        return [lines[1].count, cents]
+
+    agent = Agent("a")
+    agent.tool(approval="always")(buy)
+    lines = [{"item": "tea", "count": 1}, {"item": "jam"}]
+    model = ScriptedModel([ToolCall("buy", lines=lines, pay={"city": "Oslo"}), "Done."])
+
+    run = agent.run_sync("Go.", model=model)
+
+    assert run.pending[0].defaults == {"lines[1].count": 12, "cents": 900}
+    run.approve()
+    assert model.requests[-1].tool_results == ["[12,900]"]

@@ -47,10 +47,11 @@ def test_an_approval_shows_exactly_what_the_tool_gets_and_an_edit_rounds_nothing
 
     send(page, script.prompt, to="cautious")
     expect(card).to_contain_text("9007199254740993")
-    expect(card.locator("dt")).to_have_text(["key", "account", "2", "1", "code", "id", "more"])
+    names = ["key", "account", "2", "1", "code", "id", "more"]
+    expect(card.locator("dt")).to_have_text([*names, "seconds (default)", "until (default)"])
     more = '{ "b": [ 18446744073709551615 ], "1": {} }'
     values = ["payU+202EannU+200B", "9007199254740993", "1.0", "100.0", "007", '"12"', more]
-    expect(card.locator("dd")).to_have_text(values)
+    expect(card.locator("dd")).to_have_text([*values, "0", '""'])
     page.get_by_text("Edit the arguments").click()
     assert serious_findings(page) == []
     proposed = field.input_value()
