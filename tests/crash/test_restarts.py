@@ -26,6 +26,7 @@ ROUNDS = 10
 EVENTS_BEFORE_THE_LAST_ROUND = 2 + 5 * (ROUNDS - 1)
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path, config, provider, shop):
     chance, interrupted = random.Random(20), Counter()
     with ExitStack() as servers:

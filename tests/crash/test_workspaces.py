@@ -15,6 +15,7 @@ PROGRAM = "echo 'print(6 * 7)' > p.py; python3 p.py; head -c 60M /dev/urandom > 
 
 
 @pytest.mark.parametrize("host", [serve, function_app])
+@pytest.mark.slow
 def test_the_files_outlast_a_kill_in_each_phase(host, request, tmp_path, provider):
     stores = request.getfixturevalue("emulators").settings() if host is function_app else {}
     settings = stores | SHORT_LEASE | {"CORTEX_ENCRYPTION_KEY": "k" * 32}

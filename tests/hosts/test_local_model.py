@@ -12,6 +12,8 @@ from tests.manual.pages import blocks
 from tests.support.cortex import serve
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 CITY = {
     "type": "object",

@@ -5,6 +5,7 @@ For a longer search, run this file with `TEST_OPENAPI_EXAMPLES=200` and `--timeo
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
@@ -31,6 +32,7 @@ def answers_to(cortex, cases):
     return answers
 
 
+@pytest.mark.slow
 def test_no_request_made_from_the_document_gets_a_500(tmp_path, provider):
     config = {
         "models": {"m": model(provider)},

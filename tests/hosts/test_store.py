@@ -245,6 +245,7 @@ async def test_the_largest_document_fits_in_cosmos_in_any_script(flaky, letter):
 
 
 @pytest.mark.parametrize("faults", [[THROTTLED] * 70, [TIMES_OUT], [HANGS_UP], [TIMES_OUT] * 2])
+@pytest.mark.slow
 async def test_a_write_counts_once_through_faults(flaky, faults):
     store, cosmos, _ = flaky
 

@@ -754,6 +754,7 @@ def neighbours_faults(cortex, probes, neighbour, allowed=()):
     return faults + [f"A neighbour changed {row}"[:300] for row in before - private(cortex)]
 
 
+@pytest.mark.slow
 def test_another_key_finds_and_changes_nothing_that_was_made_with_no_user(cortex, provider, google):
     owner = cortex.key(role="operator", tenant=OWNER) | {"x-cortex-person": "true"}
     second = cortex.key(tenant=OWNER) | {"x-cortex-person": "true"}
@@ -769,6 +770,7 @@ def test_another_key_finds_and_changes_nothing_that_was_made_with_no_user(cortex
     assert PRIVATE in cortex.http.get("/v1/threads/mine/messages").text
 
 
+@pytest.mark.slow
 def test_other_tenants_users_and_narrow_keys_find_and_change_nothing(cortex, provider, google):
     owner = cortex.key(role="operator", tenant=OWNER, name=MARKER) | {"x-cortex-user": USER}
     intruders = [cortex.key(role="operator", tenant=t) | user for t, user in INTRUDERS.items()]

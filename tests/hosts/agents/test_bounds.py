@@ -35,6 +35,7 @@ def rounds(provider, number, size, refuse_over=None):
 @pytest.mark.parametrize(
     ("model", "number", "size"), [("small", 300, 50_000), ("claude", 40, 4500)]
 )
+@pytest.mark.slow
 def test_a_long_run_stays_inside_a_32k_window_and_seldom_changes_its_prefix(
     cortex, provider, model, number, size
 ):
@@ -73,7 +74,7 @@ RESULTS = st.builds(
 
 
 @given(st.lists(CALLS | RESULTS | st.just(Message("user", [Text("u" * 200)])), max_size=25))
-def test_fault_29_calls_and_results_pair_at_every_cut(history):
+def test_calls_and_results_pair_at_every_cut(history):
     blocks = [MessageBlock.of(turn) for turn in paired([Message("user", [Text("Go")]), *history])]
     cuts = [
         Compaction(s, d) for s in range(len(blocks) + 1) for d in range(min(s + 1, len(blocks)))

@@ -151,6 +151,7 @@ def test_a_server_that_is_down_costs_only_its_tools(cortex, provider):
     assert (run["output"], len(script.requests[0]["tools"])) == ("Fine.", 2)
 
 
+@pytest.mark.slow
 def test_a_long_run_goes_through_several_epochs(cortex, provider, shop):
     key = uuid4().hex
     script = provider.script(

@@ -77,6 +77,7 @@ def test_punctuation_is_never_syntax_and_any_script_is_found(cortex):
     assert [memory.found(query)[0] for query in texts.values()] == list(texts)
 
 
+@pytest.mark.slow
 def test_what_is_made_from_a_replaced_document_is_never_found(cortex, provider):
     hold, memory = threading.Event(), Memory(cortex)
     script = provider.script(Say("The limit is five.", hold=hold))

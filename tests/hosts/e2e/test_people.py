@@ -22,7 +22,7 @@ def charging(provider, *keys):
     return provider.script(Say(calls=[("shop__charge", {"key": key}) for key in keys]), "Done.")
 
 
-def test_fault_26_each_answer_reaches_its_own_call(cortex, provider, shop):
+def test_each_answer_reaches_its_own_call(cortex, provider, shop):
     key = uuid4().hex
     script = charging(provider, f"{key}-a", f"{key}-b")
     run = cortex.start_run(script, entity="careful")
@@ -45,7 +45,7 @@ def test_fault_26_each_answer_reaches_its_own_call(cortex, provider, shop):
     ]
 
 
-def test_fault_27_a_repeated_or_late_answer_changes_nothing(cortex, provider, shop):
+def test_a_repeated_or_late_answer_changes_nothing(cortex, provider, shop):
     run = cortex.start_run(charging(provider, key := uuid4().hex), entity="careful")
     (pending,) = cortex.waiting(run)
 
@@ -62,7 +62,7 @@ def test_fault_27_a_repeated_or_late_answer_changes_nothing(cortex, provider, sh
     assert [event["type"] for event in cortex.events(run)].count("pending.created") == 1
 
 
-def test_fault_28_cancelling_an_approval_frees_the_thread(cortex, provider, shop):
+def test_cancelling_an_approval_frees_the_thread(cortex, provider, shop):
     thread, script = uuid4().hex, charging(provider, key := uuid4().hex)
     run = cortex.start_run(script, entity="careful", thread=thread)
     (pending,) = cortex.waiting(run)

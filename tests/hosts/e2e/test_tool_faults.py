@@ -1,4 +1,4 @@
-"""Faults that users of other agent systems reported. Fault 25 is what `functions-twice` does."""
+"""Faults that users of other agent systems reported."""
 
 import json
 from uuid import uuid4
@@ -8,7 +8,7 @@ from tests.support.cortex import calls_in
 from tests.support.provider import Raw, Say
 
 
-def test_fault_25_a_slow_write_is_sent_once(cortex, provider, shop):
+def test_a_slow_write_is_sent_once(cortex, provider, shop):
     key = uuid4().hex
     script = provider.script(Say(calls=[("shop__charge", {"key": key, "seconds": 0.5})]), "Sent.")
 
@@ -20,7 +20,7 @@ def test_fault_25_a_slow_write_is_sent_once(cortex, provider, shop):
     )
 
 
-def test_fault_29_a_stray_result_or_call_never_reaches_the_provider(cortex, provider):
+def test_a_stray_result_or_call_never_reaches_the_provider(cortex, provider):
     script = provider.script("Fine.")
     calls = [
         {"id": name, "type": "function", "function": {"name": "f", "arguments": "{}"}}
@@ -37,7 +37,7 @@ def test_fault_29_a_stray_result_or_call_never_reaches_the_provider(cortex, prov
     )
 
 
-def test_fault_30_many_large_events_all_replay(cortex, provider):
+def test_many_large_events_all_replay(cortex, provider):
     calls = [("shop__lookup", {"key": f"{n}" + "x" * 2000}) for n in range(20)]
     run = cortex.start_run(provider.script(Say(calls=calls), "Done."))
 
@@ -45,7 +45,7 @@ def test_fault_30_many_large_events_all_replay(cortex, provider):
     assert sum(len(event.get("result", "")) > 2000 for event in cortex.events(run)) == 20
 
 
-def test_fault_31_a_result_of_5_mb_travels_by_reference(cortex, provider):
+def test_a_result_of_5_mb_travels_by_reference(cortex, provider):
     script = provider.script(
         Say(calls=[("shop__report", {"size": 5_000_000})]),
         Say(
@@ -68,7 +68,7 @@ def test_fault_31_a_result_of_5_mb_travels_by_reference(cortex, provider):
     assert all("InspectToolResult" in json.dumps(body["tools"]) for body in script.requests)
 
 
-def test_fault_32_a_forgotten_session_is_begun_again_once(cortex, provider):
+def test_a_forgotten_session_is_begun_again_once(cortex, provider):
     server = BareMcp(provider, {"ping": ""})
 
     def restart(always):
@@ -87,7 +87,7 @@ def test_fault_32_a_forgotten_session_is_begun_again_once(cortex, provider):
     assert 3 <= server.count("initialize") <= 4
 
 
-def test_fault_33_a_stream_that_ends_early_is_a_prompt_error_and_is_not_resent(cortex, provider):
+def test_a_stream_that_ends_early_is_a_prompt_error_and_is_not_resent(cortex, provider):
     server = BareMcp(provider, {"vanish": "", "ping": ""})
     script = provider.script(
         Say(calls=[("own__vanish", {})]), Say(calls=[("own__ping", {})]), "End."
@@ -99,7 +99,7 @@ def test_fault_33_a_stream_that_ends_early_is_a_prompt_error_and_is_not_resent(c
     assert server.count("tools/call") == 2
 
 
-def test_fault_34_calls_that_share_an_index_stay_apart(cortex, provider):
+def test_calls_that_share_an_index_stay_apart(cortex, provider):
     def chunk(delta, finish=None):
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         return f"data: {json.dumps({'choices': [choice]})}\n\n"

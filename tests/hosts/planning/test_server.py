@@ -246,6 +246,7 @@ async def test_a_published_agent_is_a_real_mcp_tool(tmp_path, provider, is_stdio
     assert (tool.name, result.content[0].text, empty.is_error) == ("Ada", "a is done", True)
 
 
+@pytest.mark.slow
 def test_run_asks_in_the_terminal_and_dev_picks_up_edits(tmp_path, provider):
     brain = Brain(
         provider,
