@@ -46,9 +46,9 @@ class KeyChanges(TypedDict, total=False):
     expires_at: str | Annotated[float, Field(allow_inf_nan=False)] | None
     """Unix seconds, or an ISO date or time, which is in UTC unless it says otherwise."""
     requests_per_minute: Annotated[int, Field(ge=1)] | None
-    """Counts `POST` requests, conversions, the file handler, users' exports and its schedules'
-    runs, in each clock minute, over all instances. A further request gets 429 with `Retry-After`,
-    unless it only cancels or denies something.
+    """Counts `POST` requests, conversions, the file handler, users' exports and erasures, and its
+    schedules' runs, in each clock minute, over all instances. A further request gets 429 with
+    `Retry-After`, unless it only cancels or denies something.
     """
     budget: Budget | None
     guardrails: dict[str, Any] | None

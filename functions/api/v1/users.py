@@ -38,6 +38,7 @@ router = GuardedRouter("Users")
     response_model=ErasureView,
     responses={202: {"model": ErasureView, "description": "The erasure goes on."}},
 )
+@policy(always_counts=True)  # On SQLite, each one rewrites the database.
 async def erase_user(call: CurrentCall, user: str, tenant: TenantName = None) -> Response:
     """Remove all of a user's data for good, and end their keys and tokens.
 

@@ -209,7 +209,7 @@ def test_no_route_that_only_stops_is_refused_for_rate(cortex, provider):
     stops = [path for path in paths if path.endswith(endings)]
 
     assert len(stops) >= 9
-    assert cortex.http.delete("/v1/users/someone", headers=key.headers).is_success
+    assert cortex.http.delete("/v1/users/someone", headers=key.headers).status_code == 429
     assert [path for path in stops if key.post(path).status_code == 429] == []
     assert (
         key.post("/v1/agent/threads/t/chat", {"text": "No", "approved": False}).status_code == 409
