@@ -5,10 +5,6 @@ uv run python -m benchmarks.console
 Each figure is of five starts of `cortex serve` on SQLite. It runs from navigation, in an open
 window with an empty cache and no GPU, to the frame after everything is on the page. CPU is that of
 the server and the browser together.
-
-Each figure is of five starts of `cortex serve` on SQLite. It runs from navigation, in an open
-window with an empty cache and no GPU, to the frame after everything is on the page. CPU is that of
-the server and the browser together.
 """
 
 import asyncio
