@@ -12,6 +12,8 @@ import pytest
 from tests.support.cortex import KEY, PARTS, function_app, model, serve, stdio_server
 from tests.support.processes import ROOT, free_port
 
+FUNCTIONS_TWICE = pytest.param("functions-twice", marks=pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def hosts(tmp_path_factory, provider, shop, emulators):
@@ -21,7 +23,7 @@ def hosts(tmp_path_factory, provider, shop, emulators):
         yield cache(lambda name: stack.enter_context(running(name, *about)))
 
 
-@pytest.fixture(scope="session", params=["serve", "functions-twice"])
+@pytest.fixture(scope="session", params=["serve", FUNCTIONS_TWICE])
 def cortex(request, hosts):
     return hosts(request.param)
 

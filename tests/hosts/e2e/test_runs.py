@@ -4,11 +4,12 @@ from uuid import uuid4
 
 import pytest
 
+from tests.hosts.e2e.conftest import FUNCTIONS_TWICE
 from tests.support.processes import eventually
 from tests.support.provider import Say
 
 
-@pytest.fixture(scope="session", params=["serve", "functions", "functions-twice"])
+@pytest.fixture(scope="session", params=["serve", "functions", FUNCTIONS_TWICE])
 def cortex(request, hosts):
     """Also with one delivery, since a second could hide that the first did nothing."""
     return hosts(request.param)

@@ -9,6 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from tests.hosts.e2e.conftest import FUNCTIONS_TWICE
 from tests.hosts.ui.test_contract import events, start
 from tests.support.brain import Brain, plan, task
 from tests.support.cortex import COMMAND, KEY, cortex_command, function_app, serve
@@ -17,7 +18,7 @@ from tests.support.processes import Process, clean_environment, eventually, free
 from tests.support.provider import Say
 
 
-@pytest.fixture(scope="module", params=["serve", "functions-twice"])
+@pytest.fixture(scope="module", params=["serve", FUNCTIONS_TWICE])
 def cortex(request, tmp_path_factory, provider):
     brain, folder = Brain(provider), tmp_path_factory.mktemp("agent")
     config = {
