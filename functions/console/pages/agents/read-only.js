@@ -19,6 +19,7 @@ export function readOnly(agent, me) {
   const rules = Object.entries(values.approval).map(([name, rule]) =>
     h("span", h("code", name), ` ${RULES[rule].toLowerCase()}`),
   );
+  if (agent.isPython) rules.unshift("As its code says");
   const lines = (items, none) => (items.length ? items.map((item) => h("div", item)) : none);
   const written = values.instructions && code(values.instructions);
   const bases = names(values.knowledge.map(({ base }) => base));
