@@ -82,6 +82,18 @@ def test_a_tool_call_is_well_formed_and_its_result_is_read(cortex):
     assert after.choices[0].message.content
 
 
+def test_only_a_tool_that_the_message_mentions_is_called_unasked(cortex):
+    weather = {"name": "getWeather", "description": "Look a city's sky up.", "parameters": CITY}
+    tools = [{"type": "function", "function": weather}]
+
+    def calls(text):
+        reply = ask(cortex, tools=tools, messages=[{"role": "user", "content": text}])
+        return bool(reply.choices[0].message.tool_calls)
+
+    assert calls("What is the weather in Oslo?")
+    assert not calls("Write a line on Paris.")
+
+
 def test_a_plain_question_with_no_system_prompt_is_answered(cortex):
     question = [{"role": "user", "content": "What is the capital of Italy?"}]
 

@@ -11,6 +11,7 @@ import orjson
 
 from shared.config.models import DEFAULT_LOCAL_WEIGHTS, ModelConfig
 from shared.core.errors import InvalidRequest
+from shared.core.text.words import keywords, stemmed
 from shared.llm.codecs.parts import leave_out
 from shared.llm.codecs.target import Target
 from shared.llm.conversation import (
@@ -40,6 +41,7 @@ then cut short.
 # Without one, the default weights refuse some plain questions.
 DEFAULT_SYSTEM = "You are a helpful assistant. Answer the question directly."
 NO_TOOL = "no tool"  # Has a space, so no tool can be called that.
+MOST_WORDS = 100  # Of a message, that are looked for in the tools' descriptions.
 SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
 UNSUPPORTED = ("seed", "reasoning_effort")
 
@@ -101,6 +103,8 @@ class LocalProvider(Provider):
                 message = f"tool_choice: '{choice.name}' is not among the tools"
                 raise InvalidRequest(message, field="tool_choice")
             return tools[choice.name], Usage()
+        if mode == "auto" and self.target.model == DEFAULT_LOCAL_WEIGHTS:
+            tools = _mentioned(tools, request.messages[-1])
         # Left to choose after a result, a model this small calls the tool again for ever.
         if not tools or mode == "none" or (mode == "auto" and request.messages[-1].role == "tool"):
             return None, Usage()
@@ -115,6 +119,18 @@ class LocalProvider(Provider):
         async with aclosing(self.process.generate(job, self._timeout)) as generated:
             *pieces, last = [reply async for reply in generated]
         return "".join(piece["text"] for piece in pieces), _finish(last), Usage(*last["usage"])
+
+
+def _mentioned(tools: dict[str, ToolSpec], message: Message) -> dict[str, ToolSpec]:
+    """Those that share a word with it. Among the rest, the default weights pick at random."""
+    # Only its last paragraph, as recalled memories open a message.
+    said = message.own_words.rstrip().rpartition("\n\n")[2]
+    stems = [stem for stem in stemmed(keywords(said, MOST_WORDS)) if len(stem) > 2]
+    return {
+        name: tool
+        for name, tool in tools.items()
+        if any(stem in f"{name} {tool.description or ''}".lower() for stem in stems)
+    }
 
 
 def _finish(reply: Json) -> FinishReason:
