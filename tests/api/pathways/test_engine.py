@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.cortex import paragraphs
 from tests.support.processes import eventually
-from tests.support.provider import Echo, Say, fail
+from tests.support.provider import Echo, Say, Script, fail
 
 TWO = ["this is part 0 of a longer text\n", "this is part 1 of a longer text\n"]
 
@@ -91,7 +91,8 @@ def test_input_that_does_not_fit_is_refused_unless_the_pathway_allows_cuts(corte
 
 
 def test_old_turns_are_left_out_whole(cortex, provider):
-    script = provider.script("Yes.")
+    # A random prompt's tokens vary enough to decide whether one more turn fits.
+    script = provider.add(Script(("Yes.",), prompt="script-" + "a12b" * 8))
     call = {"id": "c1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
     turn = [
         {"role": "user", "content": ["word " * 20]},
