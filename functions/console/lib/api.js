@@ -1,5 +1,7 @@
 // Requests to the server that served the console. The sign-in cookie is the credential.
 
+import { saveFile } from "./dom.js";
+
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 8000;
 const TEXT_OR_KEY = /"[^"\\]*(?:\\.[^"\\]*)*":?/g;
@@ -48,9 +50,7 @@ function asWritten(_, value, { source } = {}) {
 
 /** Saves the answer as a file. Unlike a link, it throws a refusal and does not save it. */
 export async function download(path, name) {
-  const href = URL.createObjectURL(await (await send(path)).blob());
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  URL.revokeObjectURL(href);
+  saveFile(await (await send(path)).blob(), name);
 }
 
 /**

@@ -1,6 +1,6 @@
 // Tables as CSV files, for spreadsheets.
 
-import { h } from "./dom.js";
+import { saveFile } from "./dom.js";
 
 const BYTE_ORDER_MARK = "\uFEFF"; // Without it, Excel does not read UTF-8.
 const FORMULA = /^[\t\r\n]|^\s*[=+\-@＝＋－＠]/;
@@ -11,9 +11,7 @@ const decimal = new Intl.NumberFormat("en", { maximumFractionDigits: 9, useGroup
 export function downloadCsv(name, rows) {
   const lines = [Object.keys(rows[0]), ...rows.map(Object.values)];
   const text = lines.map((values) => `${values.map(cell).join(",")}\r\n`).join("");
-  const href = URL.createObjectURL(new Blob([BYTE_ORDER_MARK, text], { type: "text/csv" }));
-  h("a", { href, download: name }).click();
-  URL.revokeObjectURL(href);
+  saveFile(new Blob([BYTE_ORDER_MARK, text], { type: "text/csv" }), name);
 }
 
 function cell(value) {

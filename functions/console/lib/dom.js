@@ -63,3 +63,9 @@ function set(element, name, value) {
     element.setAttribute(name, value);
   }
 }
+
+export function saveFile(blob, name) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

@@ -30,6 +30,12 @@ export function empty(iconName, title, hint, ...actions) {
 /** For an empty page, since what its reader is after may be in another tenant. */
 export const onlyTenant = (me) => `You see only the tenant “${me.tenant}”.`;
 
+/** In place of a page whose `thing` was not found. `words` label the link to its list. */
+export function noSuch(thing, me, href, words) {
+  const hint = `It may have been deleted. ${onlyTenant(me)}`;
+  return empty("search", `There is no such ${thing}`, hint, h("a.button", { href }, words));
+}
+
 export function loading(label = "Loading…") {
   return h(".state.loading", { role: "status" }, h("span.spinner"), h("p.muted", label));
 }

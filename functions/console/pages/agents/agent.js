@@ -9,8 +9,8 @@ import {
   confirm,
   empty,
   load,
+  noSuch,
   notice,
-  onlyTenant,
   toast,
 } from "../../lib/parts.js";
 import { Editor } from "./editor.js";
@@ -100,9 +100,7 @@ function find(id, signal) {
 }
 
 function noSuchAgent(me) {
-  const back = h("a.button", { href: "#/agents" }, "All agents");
-  const hint = `It may have been deleted. ${onlyTenant(me)}`;
-  return empty("search", "There is no such agent", hint, back);
+  return noSuch("agent", me, "#/agents", "All agents");
 }
 
 function heading(title, about, buttons) {

@@ -1,7 +1,7 @@
 // A whole chat as a Markdown file.
 
 import { api } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
+import { saveFile } from "../../lib/dom.js";
 import { RunView } from "../../lib/run/view.js";
 
 const PAGE = 50;
@@ -15,9 +15,8 @@ export async function exportChat(path, title) {
     turns.push(...page.data);
   } while (page.has_more);
   const text = [`# ${title}`, ...turns.reverse().flatMap(paragraphsOf)].join("\n\n");
-  const href = URL.createObjectURL(new Blob([`${text}\n`], { type: "text/markdown" }));
-  h("a", { href, download: `${[...title].slice(0, NAME_CHARACTERS).join("")}.md` }).click();
-  URL.revokeObjectURL(href);
+  const name = [...title].slice(0, NAME_CHARACTERS).join("");
+  saveFile(new Blob([`${text}\n`], { type: "text/markdown" }), `${name}.md`);
 }
 
 function paragraphsOf({ events }) {

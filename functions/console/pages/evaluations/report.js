@@ -12,10 +12,9 @@ import {
   badge,
   code,
   confirm,
-  empty,
   loading,
+  noSuch,
   notice,
-  onlyTenant,
   table,
   time,
 } from "../../lib/parts.js";
@@ -40,9 +39,7 @@ export async function reportPage(main, id, visit) {
     run = await api(path, { signal });
   } catch (error) {
     if (error.status !== 404) throw error;
-    const back = h("a.button", { href: "#/evaluations" }, "See all evaluations");
-    const hint = `It may have been deleted. ${onlyTenant(me)}`;
-    return fill(main, empty("search", "There is no such evaluation", hint, back));
+    return fill(main, noSuch("evaluation", me, "#/evaluations", "See all evaluations"));
   }
   const report = h(".stack.roomy");
   const cases = h("div");

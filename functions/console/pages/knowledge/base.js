@@ -6,7 +6,7 @@ import { tabs } from "../../lib/figures.js";
 import { formDialog } from "../../lib/form.js";
 import { bytes, count } from "../../lib/format.js";
 import { lastAddress } from "../../lib/listing.js";
-import { action, backLink, confirm, empty, loading, onlyTenant } from "../../lib/parts.js";
+import { action, backLink, confirm, loading, noSuch } from "../../lib/parts.js";
 import { filesTab, fileText } from "./files.js";
 import { nameField } from "./list.js";
 import { searchTab } from "./search.js";
@@ -24,9 +24,7 @@ export async function basePage(main, visit) {
     base = await api(path, { signal });
   } catch (error) {
     if (error.status !== 404) throw error;
-    const back = h("a.button", { href: "#/knowledge" }, "See all knowledge bases");
-    const hint = `It may have been deleted. ${onlyTenant(me)}`;
-    return fill(main, empty("search", "There is no such knowledge base", hint, back));
+    return fill(main, noSuch("knowledge base", me, "#/knowledge", "See all knowledge bases"));
   }
   const [title, summary] = [h("h1"), h("p.small.muted")];
 

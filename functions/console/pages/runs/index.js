@@ -1,7 +1,7 @@
 // `#/runs`, `#/runs/<id>/<tab>` and `#/runs/<id>/compare/<other id>`.
 
-import { fill, h, styles } from "../../lib/dom.js";
-import { empty, loading, onlyTenant } from "../../lib/parts.js";
+import { fill, styles } from "../../lib/dom.js";
+import { loading, noSuch } from "../../lib/parts.js";
 import { comparisonPage } from "./comparison.js";
 import { listPage } from "./list.js";
 import { promptsPage } from "./prompts.js";
@@ -20,8 +20,6 @@ export async function render(main, visit) {
     await show(fill(main, loading()), id, visit);
   } catch (error) {
     if (error.code !== "run_not_found") throw error;
-    const back = h("a.button", { href: "#/runs" }, "See all runs");
-    const hint = `It may have been deleted. ${onlyTenant(visit.me)}`;
-    fill(main, empty("search", "There is no such run", hint, back));
+    fill(main, noSuch("run", visit.me, "#/runs", "See all runs"));
   }
 }
