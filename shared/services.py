@@ -11,6 +11,7 @@ from shared.accounts.accounts import Accounts
 from shared.accounts.personal_data import CredentialData
 from shared.agents.deletion import Deletion
 from shared.agents.past_runs import PastRun
+from shared.agents.sent_prompts import SentPrompts
 from shared.agents.service import Agents
 from shared.config import Config
 from shared.config.diagnosis import describe
@@ -92,6 +93,13 @@ class Services:
             if model := feature.model(name):
                 return model
         return None
+
+    @cached_property
+    def sent_prompts(self) -> SentPrompts:
+        agents, router = self.agents, self.router
+        return SentPrompts(
+            agents.entities, agents.threads, agents.tools, router.directory, router.guardrails
+        )
 
     @cached_property
     def users(self) -> Users:

@@ -12,7 +12,6 @@ from cortex.host.host import Host
 from shared.accounts.shapes import TENANT
 from shared.agents.fields import read_fields
 from shared.agents.requests import AgentRequest
-from shared.agents.sent_prompts import SentPrompts
 from shared.core.errors import InvalidRequest, NotFound
 from shared.core.principal import OPERATOR
 from shared.core.telemetry.context import Work, doing
@@ -95,19 +94,13 @@ class LocalConnection:
         services = await self.services()
         log = await self._log(run)
         score = validate(SCORE, score, ("score",))
-        comment = validate(COMMENT, comment, ("comment",)) or None
-        if guard := services.router.guardrails.of(log.created.caller):
-            comment = guard.masked(comment)
+        comment = validate(COMMENT, comment, ("comment",))
         with self.working():
-            await rate(services.runs, log, score, comment)
+            await rate(services.runs, services.router.guardrails, log, score, comment)
         return run_view(log)
 
     async def prompts(self, run: str) -> list[Json]:
-        services = await self.services()
-        agents, router = services.agents, services.router
-        prompts = SentPrompts(
-            agents.entities, agents.threads, agents.tools, router.directory, router.guardrails
-        )
+        prompts = (await self.services()).sent_prompts
         return [call async for call in prompts.of_run(self.operator, await self._log(run))]
 
     async def read_file(self, run: str, name: str) -> bytes:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from shared.core.errors import Conflict, NotFound
 from shared.llm.conversation import Json
+from shared.llm.guardrails.guard import Guardrails
 from shared.runs.entries import Noted, Rated
 from shared.runs.errors import Busy
 from shared.runs.log import RunLog
@@ -24,11 +25,15 @@ POLL_SECONDS = 0.1
 Comment = Annotated[str, Field(max_length=MAX_COMMENT_CHARS)]
 
 
-async def rate(runs: Runs, log: RunLog, score: float | None, comment: str | None) -> None:
+async def rate(
+    runs: Runs, guardrails: Guardrails, log: RunLog, score: float | None, comment: str | None
+) -> None:
     """The latest rating takes the place of earlier ones. One with no score withdraws them."""
     if score is not None and len(log.state.ratings) >= MAX_RATINGS:
         raise Conflict(f"A run can be rated {MAX_RATINGS} times.", code="too_many_ratings")
-    await log.append(Rated(score=score, comment=comment))
+    if comment and (guard := guardrails.of(log.created.caller)):
+        comment = guard.masked(comment)
+    await log.append(Rated(score=score, comment=comment or None))
     await list_again(runs, log)
 
 

@@ -10,7 +10,6 @@ from functions.api.http.parameters import PageSize
 from functions.api.http.responses import PageShape, ReplyShape, page_of
 from functions.api.http.routing import CurrentCall, GuardedRouter
 from functions.api.v1.runs import NamedRun
-from shared.agents.sent_prompts import SentPrompts
 from shared.features.pathways.sent_prompts import prompts_of_pathway
 from shared.features.pathways.task import PathwayTask
 from shared.llm.conversation import Json
@@ -55,11 +54,7 @@ async def list_prompts(
     or for a pathway, that is the server's operator. With guardrails, a request is masked as it was
     sent.
     """
-    agents = call.services.agents
-    models = call.services.router
-    prompts = SentPrompts(
-        agents.entities, agents.threads, agents.tools, models.directory, models.guardrails
-    )
+    prompts = call.services.sent_prompts
     if isinstance(log.created.task, PathwayTask):
         found = prompts_of_pathway(prompts, call.principal, log, after)
     else:

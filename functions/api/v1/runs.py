@@ -294,10 +294,8 @@ async def send_message(call: CurrentCall, log: NamedRun, body: NewMessage) -> Re
 @router.post("/v1/runs/{run}/feedback", response_model=RunView)
 async def rate_run(call: CurrentCall, log: NamedRun, body: Feedback) -> Response:
     """Rate a run. This takes the place of any earlier feedback."""
-    comment = body.get("comment") or None
-    if guard := call.services.router.guardrails.of(log.created.caller):
-        comment = guard.masked(comment)
-    await rate(call.services.runs, log, body["score"], comment)
+    services = call.services
+    await rate(services.runs, services.router.guardrails, log, body["score"], body.get("comment"))
     return JsonResponse(run_view(log))
 
 
@@ -305,7 +303,7 @@ async def rate_run(call: CurrentCall, log: NamedRun, body: Feedback) -> Response
 async def withdraw_rating(call: CurrentCall, log: NamedRun) -> Response:
     """The run counts as not rated again. Repeating this is harmless."""
     if log.state.rating:
-        await rate(call.services.runs, log, None, None)
+        await rate(call.services.runs, call.services.router.guardrails, log, None, None)
     return JsonResponse(run_view(log))
 
 
